@@ -1,0 +1,1 @@
+//! The generated gRPC API, and clients for it.

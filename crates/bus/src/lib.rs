@@ -1,0 +1,1 @@
+//! The fast path between services: Redis Streams, or channels in one process.

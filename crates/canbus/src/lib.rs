@@ -1,0 +1,1 @@
+//! CAN frames, candump logs, DBC signals and the assembly of scans.

@@ -1,0 +1,1 @@
+//! Says when a bed of activated carbon must be changed.

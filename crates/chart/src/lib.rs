@@ -1,0 +1,1 @@
+//! Charts as SVG, and the page that reports are printed on.

@@ -1,0 +1,13 @@
+//! The words that every part shares: time, quality, units and a site's description.
+
+mod quality;
+pub mod site;
+mod solvent;
+pub mod time;
+mod unit;
+
+pub use quality::{OperatingState, Quality, StateSource};
+pub use site::Site;
+pub use solvent::Solvent;
+pub use time::Micros;
+pub use unit::Unit;

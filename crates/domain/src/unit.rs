@@ -1,0 +1,86 @@
+use serde::{Deserialize, Serialize};
+
+use crate::Solvent;
+
+/// Litres that a mole of gas fills at one atmosphere.
+const MOLAR_VOLUME_25C: f64 = 24.45;
+const MOLAR_VOLUME_0C: f64 = 22.414;
+const CARBON_MOLAR_MASS: f64 = 12.011;
+
+/// A unit of concentration. All but the two carbon units need a solvent as their basis.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Unit {
+    #[default]
+    #[serde(rename = "ppm")]
+    Ppm,
+    #[serde(rename = "ppb")]
+    Ppb,
+    #[serde(rename = "ppmC")]
+    PpmCarbon,
+    /// At 25 °C.
+    #[serde(rename = "mg/m3", alias = "mg/m³")]
+    MilligramsPerCubicMetre,
+    /// At 0 °C.
+    #[serde(rename = "mg/Nm3", alias = "mg/Nm³")]
+    MilligramsPerNormalCubicMetre,
+    /// Carbon mass, at 0 °C.
+    #[serde(rename = "mgC/Nm3", alias = "mgC/Nm³")]
+    MilligramsCarbonPerNormalCubicMetre,
+}
+
+impl Unit {
+    pub fn symbol(self) -> &'static str {
+        match self {
+            Self::Ppm => "ppm",
+            Self::Ppb => "ppb",
+            Self::PpmCarbon => "ppmC",
+            Self::MilligramsPerCubicMetre => "mg/m³",
+            Self::MilligramsPerNormalCubicMetre => "mg/Nm³",
+            Self::MilligramsCarbonPerNormalCubicMetre => "mgC/Nm³",
+        }
+    }
+
+    /// The symbol with its basis where it needs one: "ppm as toluene", but "ppmC".
+    pub fn label(self, solvent: &Solvent) -> String {
+        match self {
+            Self::PpmCarbon | Self::MilligramsCarbonPerNormalCubicMetre => self.symbol().to_owned(),
+            _ => format!("{} as {}", self.symbol(), solvent.name),
+        }
+    }
+
+    pub fn convert(self, value: f64, to: Unit, solvent: &Solvent) -> f64 {
+        if self == to { value } else { value / self.per_ppm(solvent) * to.per_ppm(solvent) }
+    }
+
+    fn per_ppm(self, solvent: &Solvent) -> f64 {
+        let carbons = f64::from(solvent.carbon_atoms);
+        match self {
+            Self::Ppm => 1.0,
+            Self::Ppb => 1000.0,
+            Self::PpmCarbon => carbons,
+            Self::MilligramsPerCubicMetre => solvent.molar_mass / MOLAR_VOLUME_25C,
+            Self::MilligramsPerNormalCubicMetre => solvent.molar_mass / MOLAR_VOLUME_0C,
+            Self::MilligramsCarbonPerNormalCubicMetre => carbons * CARBON_MOLAR_MASS / MOLAR_VOLUME_0C,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn one_ppm_of_toluene_in_every_unit() {
+        let toluene = Solvent::default();
+        for (unit, expected) in [
+            (Unit::PpmCarbon, 7.0),
+            (Unit::MilligramsPerCubicMetre, 3.77),
+            (Unit::MilligramsPerNormalCubicMetre, 4.11),
+            (Unit::MilligramsCarbonPerNormalCubicMetre, 3.75),
+        ] {
+            let value = Unit::Ppm.convert(1.0, unit, &toluene);
+            assert!((value - expected).abs() < 0.005, "{unit:?}: {value}");
+            assert!((unit.convert(value, Unit::Ppb, &toluene) - 1000.0).abs() < 1e-9);
+        }
+    }
+}

@@ -1,0 +1,1 @@
+//! Valid averages, availability, limits and alarms.

@@ -1,0 +1,1 @@
+//! Each shard's ordered journal, and the stages that work through it.

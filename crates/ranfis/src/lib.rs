@@ -1,0 +1,1 @@
+//! Turns an array of cheap gas sensors into a concentration.

@@ -1,0 +1,1 @@
+//! What every central service needs: settings, tokens, sites, telemetry and a server.

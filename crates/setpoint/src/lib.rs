@@ -1,0 +1,1 @@
+//! Finds the setpoints at which a plant costs least within its limits.

@@ -1,0 +1,1 @@
+//! Sensor arrays, carbon beds and rotor plants with known truth.

@@ -1,0 +1,1 @@
+//! A neural ensemble that predicts a plant's outcomes.

@@ -1,0 +1,1 @@
+//! Scans to readings and sensor health.

@@ -1,0 +1,1 @@
+//! At the site: frames and PLC registers to scans, kept on disk; setpoints to the PLC.

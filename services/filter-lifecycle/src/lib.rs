@@ -1,0 +1,1 @@
+//! Readings to filter verdicts and remaining life.

@@ -1,0 +1,1 @@
+//! History, valid averages, alarms and reports.

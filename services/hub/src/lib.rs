@@ -1,0 +1,1 @@
+//! The one public address: sites, tokens, models, ingest and live values.

@@ -1,0 +1,1 @@
+//! Plant state to setpoint advice.

@@ -1,0 +1,1 @@
+//! Trains, versions and serves each plant's ensemble.
