@@ -1,1 +1,3 @@
 //! Sensor arrays, carbon beds and rotor plants with known truth.
+
+pub mod rotor;

@@ -1,13 +1,255 @@
-use serde::Deserialize;
+use std::collections::HashSet;
 
-use super::{Problems, Site};
+use serde::{Deserialize, Serialize};
 
-/// A plant with setpoints, such as a rotor concentrator.
-#[derive(Clone, Debug, Deserialize)]
+use super::{DescriptionError, Problems, Site};
+use crate::time::{MINUTE, Micros, SECOND};
+
+pub const MAX_SETPOINTS: usize = 16;
+pub const MAX_AMBIENTS: usize = 32;
+pub const MAX_OUTCOMES: usize = 32;
+
+/// A plant with setpoints, such as a rotor concentrator: a plant file, or a site file's `[[plant]]`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
 pub struct Plant {
+    /// A plant file may leave it out.
+    #[serde(default)]
     pub id: String,
+    /// The gateway whose scans carry the plant's variables. If left out, any that does; SCADA can push them too.
+    pub gateway: Option<String>,
+    /// How sure advice must be that each limit holds.
+    #[serde(default = "default_confidence")]
+    pub confidence: f64,
+    /// The least saving, in percent of the cost, that is worth a move.
+    #[serde(default = "default_min_saving")]
+    pub min_saving_percent: f64,
+    /// How long outcomes take to follow a move.
+    pub settle_minutes: Option<f64>,
+    /// Plant state older than this gives no move, and advice expires after as long.
+    #[serde(default = "default_stale_seconds")]
+    pub stale_seconds: f64,
+    #[serde(default, rename = "setpoint")]
+    pub setpoints: Vec<Setpoint>,
+    #[serde(default, rename = "ambient")]
+    pub ambients: Vec<Ambient>,
+    #[serde(default, rename = "outcome")]
+    pub outcomes: Vec<Outcome>,
+}
+
+/// Something that can be set.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Setpoint {
+    pub name: String,
+    pub unit: Option<String>,
+    /// Its channel in the gateway's scans, if that is not its name.
+    pub channel: Option<String>,
+    pub min: f64,
+    pub max: f64,
+    /// The most that one advice may change it by.
+    pub max_step: Option<f64>,
+    /// A change smaller than this is no change.
+    pub dead_band: Option<f64>,
+    /// The cost of a move, per squared unit.
+    #[serde(default)]
+    pub move_penalty: f64,
+    /// Where it stands when run by hand. Savings are counted against this.
+    pub manual: Option<f64>,
+}
+
+/// Something that affects the plant and cannot be set.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Ambient {
+    pub name: String,
+    pub unit: Option<String>,
+    pub channel: Option<String>,
+}
+
+/// Something that follows from the setpoints and the ambients.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Outcome {
+    pub name: String,
+    pub unit: Option<String>,
+    pub channel: Option<String>,
+    /// What one unit of it costs. Negative for something of which more is better.
+    #[serde(default)]
+    pub cost: f64,
+    pub at_least: Option<f64>,
+    pub at_most: Option<f64>,
+    /// The harm of passing a limit, per squared unit.
+    #[serde(default = "default_penalty")]
+    pub penalty: f64,
+}
+
+fn default_confidence() -> f64 {
+    0.99
+}
+
+fn default_min_saving() -> f64 {
+    0.5
+}
+
+fn default_stale_seconds() -> f64 {
+    120.0
+}
+
+fn default_penalty() -> f64 {
+    10.0
+}
+
+impl Setpoint {
+    pub fn span(&self) -> f64 {
+        self.max - self.min
+    }
+
+    /// The stated dead band, or half a percent of the range, but never so much that it swallows a whole step.
+    pub fn dead_band(&self) -> f64 {
+        self.dead_band.unwrap_or((0.005 * self.span()).min(self.max_step.unwrap_or(f64::INFINITY) / 4.0))
+    }
 }
 
 impl Plant {
-    pub(super) fn check(&self, _site: &Site, _problems: &mut Problems) {}
+    /// Reads and checks a plant file, reporting all of its problems at once.
+    pub fn from_toml(text: &str) -> Result<Self, DescriptionError> {
+        let plant: Self = toml::from_str(text)?;
+        let mut problems = Problems::default();
+        plant.check_variables(&mut problems);
+        problems.into_result(plant)
+    }
+
+    /// Setpoints, then ambients, then outcomes: the order of a record's values.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.variables().map(|(name, _)| name.as_str())
+    }
+
+    /// The scan channel of each variable, in the order of [`Self::names`].
+    pub fn channels(&self) -> impl Iterator<Item = &str> {
+        self.variables().map(|(name, channel)| channel.as_deref().unwrap_or(name))
+    }
+
+    /// How many of a record's values are setpoints and ambients.
+    pub fn inputs(&self) -> usize {
+        self.setpoints.len() + self.ambients.len()
+    }
+
+    /// The cost of these outcomes.
+    pub fn cost(&self, outcomes: &[f64]) -> f64 {
+        let priced = self.outcomes.iter().zip(outcomes).filter(|(outcome, _)| outcome.cost != 0.0);
+        priced.map(|(outcome, value)| outcome.cost * value).sum()
+    }
+
+    /// Whether any setpoint differs between two settings by more than its dead band.
+    pub fn moved(&self, from: &[f64], to: &[f64]) -> bool {
+        self.setpoints.iter().zip(from).zip(to).any(|((setpoint, from), to)| (to - from).abs() > setpoint.dead_band())
+    }
+
+    pub fn settle_time(&self) -> Micros {
+        (self.settle_minutes.unwrap_or(15.0) * MINUTE as f64) as Micros
+    }
+
+    pub fn stale_after(&self) -> Micros {
+        (self.stale_seconds * SECOND as f64) as Micros
+    }
+
+    fn variables(&self) -> impl Iterator<Item = (&String, &Option<String>)> {
+        (self.setpoints.iter().map(|setpoint| (&setpoint.name, &setpoint.channel)))
+            .chain(self.ambients.iter().map(|ambient| (&ambient.name, &ambient.channel)))
+            .chain(self.outcomes.iter().map(|outcome| (&outcome.name, &outcome.channel)))
+    }
+
+    pub(super) fn check(&self, site: &Site, problems: &mut Problems) {
+        if let Some(gateway) = &self.gateway {
+            let known = site.gateways.iter().any(|known| known.id == *gateway);
+            problems.require(known, format_args!("plant {:?}: the site has no gateway {gateway:?}", self.id));
+        }
+        self.check_variables(problems);
+    }
+
+    fn check_variables(&self, problems: &mut Problems) {
+        let plant = if self.id.is_empty() { "the plant".to_owned() } else { format!("plant {:?}", self.id) };
+        for (table, count, allowed) in [
+            ("setpoint", self.setpoints.len(), 1..=MAX_SETPOINTS),
+            ("ambient", self.ambients.len(), 0..=MAX_AMBIENTS),
+            ("outcome", self.outcomes.len(), 1..=MAX_OUTCOMES),
+        ] {
+            let (least, most) = (allowed.start(), allowed.end());
+            let problem = format_args!("{plant} has {count} [[{table}]] tables, and must have {least} to {most}");
+            problems.require(allowed.contains(&count), problem);
+        }
+        for (key, value, allowed) in [
+            ("confidence", self.confidence, 0.5..=0.999_999),
+            ("min_saving_percent", self.min_saving_percent, 0.0..=100.0),
+            ("settle_minutes", self.settle_minutes.unwrap_or(0.0), 0.0..=1440.0),
+            ("stale_seconds", self.stale_seconds, 1.0..=86_400.0),
+        ] {
+            let (least, most) = (allowed.start(), allowed.end());
+            let problem = format_args!("{key} of {plant} must be from {least} to {most}, not {value}");
+            problems.require(allowed.contains(&value), problem);
+        }
+        let mut seen = HashSet::new();
+        for name in self.names() {
+            let fits = !name.trim().is_empty() && name.len() <= 200;
+            problems.require(fits, format_args!("each name in {plant} must have 1 to 200 characters"));
+            problems.require(seen.insert(name), format_args!("{plant} uses the name {name:?} twice"));
+        }
+        self.setpoints.iter().for_each(|setpoint| setpoint.check(problems));
+        self.outcomes.iter().for_each(|outcome| outcome.check(problems));
+    }
+}
+
+impl Setpoint {
+    fn check(&self, problems: &mut Problems) {
+        let Self { name, min, max, .. } = self;
+        let mut require = |holds, rule: &str| problems.require(holds, format_args!("setpoint {name:?}: {rule}"));
+        require(self.span().is_finite() && min <= max, &format!("min ({min}) must be a number up to max ({max})"));
+        require(self.max_step.is_none_or(|step| step.is_finite() && step > 0.0), "max_step must be above zero");
+        let below_step = 0.0..self.max_step.unwrap_or(f64::INFINITY);
+        require(self.dead_band.is_none_or(|band| below_step.contains(&band)), "dead_band must be from 0 to max_step");
+        require((0.0..f64::INFINITY).contains(&self.move_penalty), "move_penalty must be zero or more");
+        require(self.manual.is_none_or(|manual| (*min..=*max).contains(&manual)), "manual must be from min to max");
+    }
+}
+
+impl Outcome {
+    fn check(&self, problems: &mut Problems) {
+        let name = &self.name;
+        let mut require = |holds, rule: &str| problems.require(holds, format_args!("outcome {name:?}: {rule}"));
+        let numbers = [Some(self.cost), self.at_least, self.at_most];
+        require(numbers.into_iter().flatten().all(f64::is_finite), "cost, at_least and at_most must be finite");
+        let ordered = self.at_least.zip(self.at_most).is_none_or(|(least, most)| least < most);
+        require(ordered, "at_least must be below at_most");
+        require((0.0..f64::INFINITY).contains(&self.penalty), "penalty must be zero or more");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const TABLES: &str = "[[setpoint]]\nname = 'fan'\nmin = 30\nmax = 55\nchannel = 'plc.fan'\n\
+                          [[ambient]]\nname = 'voc'\n[[outcome]]\nname = 'energy'\ncost = 2\n";
+
+    #[test]
+    fn a_plant_file_and_a_site_file_hold_the_same_tables() {
+        let file = Plant::from_toml(TABLES).unwrap();
+        let site = format!("id = 'north'\n[[plant]]\nid = 'rotor'\n{}", TABLES.replace("[[", "[[plant."));
+        assert_eq!(Site::from_toml(&site).unwrap().plants[0], Plant { id: "rotor".into(), ..file.clone() });
+        assert_eq!(file.channels().collect::<Vec<_>>(), ["plc.fan", "voc", "energy"]);
+        assert_eq!(file.cost(&[4.0]), 8.0);
+    }
+
+    #[test]
+    fn every_problem_is_named() {
+        let text =
+            format!("confidence = 95\n{TABLES}at_least = 3\nat_most = 2").replace("55", "5").replace("voc", "fan");
+        let message = Plant::from_toml(&text).unwrap_err().to_string();
+        for cause in ["confidence", "min (30)", "twice", "at_least must be below"] {
+            assert!(message.contains(cause), "{message}");
+        }
+        assert!(Plant::from_toml(&format!("{TABLES}at_mots = 1")).unwrap_err().to_string().contains("at_mots"));
+        assert!(Plant::from_toml("").unwrap_err().to_string().contains("0 [[setpoint]]"));
+    }
 }
