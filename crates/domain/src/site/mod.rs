@@ -33,6 +33,9 @@ pub struct Site {
     /// Marks everything shown of this site as simulated.
     #[serde(default)]
     pub simulated: bool,
+    /// Out of service: its history stays, and it raises no alarm.
+    #[serde(default)]
+    pub retired: bool,
     #[serde(default, rename = "gateway")]
     pub gateways: Vec<Gateway>,
     #[serde(default, rename = "point")]

@@ -1,0 +1,48 @@
+//! Checks of a caller's fields, each answering INVALID_ARGUMENT with the field's name.
+
+use std::fmt::Display;
+
+use domain::Micros;
+use prost_types::Timestamp;
+use tonic::Status;
+
+const END_OF_2999: i64 = 32_503_680_000;
+
+pub fn invalid(cause: impl Display) -> Status {
+    Status::invalid_argument(cause.to_string())
+}
+
+pub fn finite(name: impl Display, value: f64) -> Result<f64, Status> {
+    if value.is_finite() { Ok(value) } else { Err(invalid(format_args!("{name} is {value}, not a finite number"))) }
+}
+
+pub fn optional_time(name: impl Display, time: Option<Timestamp>) -> Result<Option<Micros>, Status> {
+    match time {
+        None => Ok(None),
+        Some(Timestamp { seconds: 0..END_OF_2999, nanos: 0..1_000_000_000 }) => Ok(Some(crate::micros(time))),
+        Some(_) => Err(invalid(format_args!("{name} is not a time between the years 1970 and 2999"))),
+    }
+}
+
+pub fn time(name: impl Display, time: Option<Timestamp>) -> Result<Micros, Status> {
+    optional_time(&name, time)?.ok_or_else(|| invalid(format_args!("{name} is missing")))
+}
+
+pub fn at_most(what: impl Display, count: usize, limit: usize) -> Result<(), Status> {
+    if count <= limit { Ok(()) } else { Err(invalid(format_args!("{count} {what}, where the limit is {limit}"))) }
+}
+
+/// The number of items to list: 1,000 if the caller leaves it out, and at most 10,000.
+pub fn page_size(asked: u32) -> usize {
+    if asked == 0 { 1000 } else { asked.min(10_000) as usize }
+}
+
+/// The ID below which a newest-first page begins.
+pub fn page_before(token: &str) -> Result<i64, Status> {
+    if token.is_empty() { Ok(i64::MAX) } else { token.parse().map_err(|_| invalid("the page token is damaged")) }
+}
+
+/// The token of the page after one that was asked to hold `size` items; empty if this was the last.
+pub fn next_page<T, K: ToString>(items: &[T], size: usize, key: impl Fn(&T) -> K) -> String {
+    items.last().filter(|_| items.len() >= size).map(|last| key(last).to_string()).unwrap_or_default()
+}
