@@ -1,7 +1,7 @@
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Point, Problems};
-use crate::Unit;
+use crate::{Micros, Unit, time::MINUTE};
 
 /// An emission limit on a point's averages.
 #[derive(Clone, Debug, Deserialize)]
@@ -14,13 +14,32 @@ pub struct Limit {
     pub period: Period,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Period {
     Minute,
     #[default]
     Hour,
     Day,
+}
+
+impl Period {
+    pub const ALL: [Self; 3] = [Self::Minute, Self::Hour, Self::Day];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Minute => "minute",
+            Self::Hour => "hour",
+            Self::Day => "day",
+        }
+    }
+}
+
+impl Point {
+    /// The strictest limit on a period's average, in the unit of the readings.
+    pub fn limit(&self, period: Period) -> Option<f64> {
+        self.limits.iter().filter(|limit| limit.period == period).map(|limit| limit.at(self)).reduce(f64::min)
+    }
 }
 
 impl Limit {
@@ -31,5 +50,88 @@ impl Limit {
 
     pub(super) fn check(&self, point: &Point, problems: &mut Problems) {
         problems.positive(format_args!("a limit of point {:?}", point.id), self.value);
+    }
+}
+
+/// What the site's permit asks of its monitoring, in percent of operating hours.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Permit {
+    /// A day or a month needs this share of valid hours.
+    pub least_availability: f64,
+    /// This share above a limit calls for a full report.
+    pub reportable_excess: f64,
+    /// This share of monitor downtime calls for a full report.
+    pub reportable_downtime: f64,
+}
+
+impl Default for Permit {
+    fn default() -> Self {
+        Self { least_availability: 75.0, reportable_excess: 1.0, reportable_downtime: 5.0 }
+    }
+}
+
+impl Permit {
+    pub(super) fn check(&self, problems: &mut Problems) {
+        within(problems, "permit.least_availability", self.least_availability, 0.0, 100.0);
+        within(problems, "permit.reportable_excess", self.reportable_excess, 0.0, 100.0);
+        within(problems, "permit.reportable_downtime", self.reportable_downtime, 0.0, 100.0);
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct AlarmSettings {
+    /// How long a cause that can flicker must last before its alarm is raised, and be gone before it is cleared.
+    pub delay_minutes: f64,
+    /// How far below its limit, in percent, an average must fall to clear the alarm.
+    pub hysteresis: f64,
+    /// How long a gateway may stay unheard.
+    pub silent_after_minutes: f64,
+}
+
+impl Default for AlarmSettings {
+    fn default() -> Self {
+        Self { delay_minutes: 5.0, hysteresis: 5.0, silent_after_minutes: 10.0 }
+    }
+}
+
+impl AlarmSettings {
+    pub fn delay(&self) -> Micros {
+        (self.delay_minutes * MINUTE as f64) as Micros
+    }
+
+    pub fn silent_after(&self) -> Micros {
+        (self.silent_after_minutes * MINUTE as f64) as Micros
+    }
+
+    pub(super) fn check(&self, problems: &mut Problems) {
+        within(problems, "alarms.delay_minutes", self.delay_minutes, 0.0, 1440.0);
+        within(problems, "alarms.hysteresis", self.hysteresis, 0.0, 50.0);
+        within(problems, "alarms.silent_after_minutes", self.silent_after_minutes, 0.05, 43_200.0);
+    }
+}
+
+fn within(problems: &mut Problems, key: &str, value: f64, least: f64, most: f64) {
+    problems.require((least..=most).contains(&value), format_args!("{key} must be {least} to {most}, not {value}"));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Site;
+
+    #[test]
+    fn the_strictest_limit_applies_whatever_its_unit() {
+        let limits = "limit = [{ value = 20 }, { value = 70, unit = 'ppmC' }, { value = 1, period = 'day' }]";
+        let site = Site::from_toml(&format!("id = 'a'\n[[gateway]]\nid = 'g'\n[[point]]\nid = 'p'\n{limits}")).unwrap();
+        assert_eq!(Period::ALL.map(|period| site.points[0].limit(period)), [None, Some(10.0), Some(1.0)]);
+    }
+
+    #[test]
+    fn settings_out_of_range_are_named() {
+        let text = "id = 'a'\npermit.least_availability = 120\nalarms.delay_minutes = nan";
+        let message = Site::from_toml(text).unwrap_err().to_string();
+        assert!(message.contains("least_availability must be 0 to 100") && message.contains("delay_minutes"));
     }
 }

@@ -44,6 +44,10 @@ pub struct Site {
     pub beds: Vec<Bed>,
     #[serde(default, rename = "plant")]
     pub plants: Vec<Plant>,
+    #[serde(default)]
+    pub permit: Permit,
+    #[serde(default)]
+    pub alarms: AlarmSettings,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -137,6 +141,8 @@ impl Site {
         self.points.iter().for_each(|point| point.check(self, problems));
         self.beds.iter().for_each(|bed| bed.check(self, problems));
         self.plants.iter().for_each(|plant| plant.check(self, problems));
+        self.permit.check(problems);
+        self.alarms.check(problems);
     }
 }
 

@@ -1,0 +1,237 @@
+//! From causes that come and go to alarms that people can act on.
+//!
+//! Delays run on the time of the site's data, so a backlog gives the alarms that live data would have, and a dead
+//! uplink gives none of its own. All causes of one kind on one subject share an alarm.
+
+mod digest;
+mod kind;
+
+use domain::{Micros, time::MINUTE};
+use serde::{Deserialize, Serialize};
+
+pub use digest::Digest;
+pub use kind::*;
+
+/// Causes named in an alarm's message.
+const NAMED: usize = 5;
+
+/// Whether something that happened at `time` is old news at `now`.
+pub fn is_past(time: Micros, now: Micros) -> bool {
+    now.saturating_sub(time) > 15 * MINUTE
+}
+
+/// Word that a cause has begun, goes on or has ended.
+#[derive(Clone, Copy, Debug)]
+pub struct Observation<'a> {
+    pub kind: &'a str,
+    pub subject: &'a str,
+    /// Tells apart the causes of one alarm, such as a sensor's name.
+    pub part: &'a str,
+    pub time: Micros,
+    pub active: bool,
+    pub message: &'a str,
+    pub timing: Timing,
+}
+
+/// An alarm as it stands after being raised, joined by another cause, or cleared.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Change {
+    pub alarm_id: i64,
+    pub kind: String,
+    pub subject: String,
+    pub message: String,
+    pub raised: Micros,
+    pub cleared: Option<Micros>,
+    /// When this change happened.
+    pub time: Micros,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Cause {
+    part: String,
+    message: String,
+    /// Whether it holds its alarm open.
+    standing: bool,
+    /// When `standing` flips, unless the cause turns round first.
+    flips_at: Option<Micros>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Watch {
+    kind: String,
+    subject: String,
+    causes: Vec<Cause>,
+    open: Option<Change>,
+}
+
+/// One site's open and pending alarms.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Alarms {
+    last_id: i64,
+    watches: Vec<Watch>,
+}
+
+impl Alarms {
+    pub fn observe(&mut self, seen: Observation, changes: &mut Vec<Change>) {
+        let known = self.watches.iter().position(|watch| watch.kind == seen.kind && watch.subject == seen.subject);
+        if known.is_none() && seen.active {
+            let (kind, subject) = (seen.kind.to_owned(), seen.subject.to_owned());
+            self.watches.push(Watch { kind, subject, causes: Vec::new(), open: None });
+        }
+        let Some(index) = known.or(seen.active.then(|| self.watches.len() - 1)) else { return };
+        let watch = &mut self.watches[index];
+        watch.advance(seen.time, &mut self.last_id, changes);
+        watch.observe(seen);
+        watch.advance(seen.time, &mut self.last_id, changes);
+        if seen.timing == Timing::Momentary {
+            watch.observe(Observation { active: false, ..seen });
+        }
+        self.watches.retain(|watch| !watch.causes.is_empty());
+    }
+
+    /// Lets delays run out, as data of this time has arrived.
+    pub fn advance(&mut self, time: Micros, changes: &mut Vec<Change>) {
+        self.watches.retain_mut(|watch| {
+            watch.advance(time, &mut self.last_id, changes);
+            !watch.causes.is_empty()
+        });
+    }
+
+    /// Ends at once the causes for which `applies(kind, subject, part)` no longer holds, as when a point is removed.
+    pub fn retain(&mut self, time: Micros, applies: impl Fn(&str, &str, &str) -> bool, changes: &mut Vec<Change>) {
+        self.watches.retain_mut(|watch| {
+            let before = watch.causes.len();
+            watch.causes.retain(|cause| applies(&watch.kind, &watch.subject, &cause.part));
+            if watch.causes.len() < before {
+                watch.settle(time, false, &mut self.last_id, changes);
+            }
+            !watch.causes.is_empty()
+        });
+    }
+
+    pub fn is_open(&self, kind: &str) -> bool {
+        self.watches.iter().any(|watch| watch.kind == kind && watch.open.is_some())
+    }
+}
+
+impl Watch {
+    fn observe(&mut self, seen: Observation) {
+        if seen.active && !self.causes.iter().any(|cause| cause.part == seen.part) {
+            let part = seen.part.to_owned();
+            self.causes.push(Cause { part, message: String::new(), standing: false, flips_at: None });
+        }
+        if let Some(cause) = self.causes.iter_mut().find(|cause| cause.part == seen.part) {
+            let wait = if seen.active { seen.timing.to_raise() } else { seen.timing.to_clear() };
+            let due = seen.time.saturating_add(wait);
+            cause.flips_at = (cause.standing != seen.active).then(|| cause.flips_at.map_or(due, |at| at.min(due)));
+            if seen.active {
+                seen.message.clone_into(&mut cause.message);
+            }
+        }
+        self.forget_ended();
+    }
+
+    fn advance(&mut self, time: Micros, last_id: &mut i64, changes: &mut Vec<Change>) {
+        while let Some(due) = self.causes.iter().filter_map(|cause| cause.flips_at).min().filter(|due| *due <= time) {
+            let mut joined = false;
+            for cause in self.causes.iter_mut().filter(|cause| cause.flips_at == Some(due)) {
+                (cause.standing, cause.flips_at) = (!cause.standing, None);
+                joined |= cause.standing;
+            }
+            self.forget_ended();
+            self.settle(due, joined, last_id, changes);
+        }
+    }
+
+    fn forget_ended(&mut self) {
+        self.causes.retain(|cause| cause.standing || cause.flips_at.is_some());
+    }
+
+    fn settle(&mut self, time: Micros, joined: bool, last_id: &mut i64, changes: &mut Vec<Change>) {
+        let standing: Vec<_> = self.causes.iter().filter(|cause| cause.standing).map(|c| c.message.as_str()).collect();
+        if standing.is_empty() {
+            changes.extend(self.open.take().map(|alarm| Change {
+                cleared: Some(time.max(alarm.raised)),
+                time,
+                ..alarm
+            }));
+        } else if joined {
+            let mut message = standing[..standing.len().min(NAMED)].join("; ");
+            if standing.len() > NAMED {
+                message += &format!("; and {} more", standing.len() - NAMED);
+            }
+            let alarm = self.open.get_or_insert_with(|| {
+                *last_id += 1;
+                let (kind, subject) = (self.kind.clone(), self.subject.clone());
+                Change { alarm_id: *last_id, kind, subject, raised: time, ..Change::default() }
+            });
+            (alarm.message, alarm.time) = (message, time);
+            changes.push(alarm.clone());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn seen<'a>(kind: &'a str, part: &'a str, minute: i64, active: bool) -> Observation<'a> {
+        let timing = Timing::of(kind, 5 * MINUTE);
+        Observation { kind, subject: "stack", part, time: minute * MINUTE, active, message: part, timing }
+    }
+
+    /// Each change as its alarm, its minute and whether it clears, once data up to minute `until` has come.
+    fn run(observations: &[Observation], until: i64) -> (Vec<(i64, i64, bool)>, Vec<Change>) {
+        let (mut alarms, mut changes) = (Alarms::default(), Vec::new());
+        for observation in observations {
+            alarms.observe(*observation, &mut changes);
+            alarms = postcard::from_bytes(&postcard::to_stdvec(&alarms).unwrap()).unwrap();
+        }
+        alarms.advance(until * MINUTE, &mut changes);
+        (changes.iter().map(|c| (c.alarm_id, c.time / MINUTE, c.cleared.is_some())).collect(), changes)
+    }
+
+    #[test]
+    fn a_flicker_neither_raises_nor_clears() {
+        let turns = [(0, true), (4, false), (10, true), (12, true), (20, false), (24, true), (30, false), (40, true)];
+        let observations = turns.map(|(minute, active)| seen("sensor_failed", "pid1", minute, active));
+        assert_eq!(run(&observations, 45).0, [(1, 15, false), (1, 35, true), (2, 45, false)]);
+    }
+
+    #[test]
+    fn a_delay_does_not_run_out_while_no_data_comes() {
+        assert_eq!(run(&[seen("sensor_failed", "pid1", 0, true)], 4).0, []);
+    }
+
+    #[test]
+    fn a_dead_bus_is_one_alarm_that_lasts_until_its_last_sensor_is_back() {
+        let names: Vec<_> = (1..=24).map(|sensor| format!("s{sensor}")).collect();
+        let mut observations: Vec<_> = names.iter().map(|name| seen("sensor_failed", name, 0, true)).collect();
+        observations.extend(names.iter().zip(10..).map(|(name, minute)| seen("sensor_failed", name, minute, false)));
+        let (summary, changes) = run(&observations, 60);
+        assert_eq!(summary, [(1, 5, false), (1, 38, true)]);
+        assert_eq!(changes[0].message, "s1; s2; s3; s4; s5; and 19 more");
+    }
+
+    #[test]
+    fn a_second_cause_is_news_but_a_repeat_is_not() {
+        let turns = [("hour", 0), ("hour", 60), ("day", 90)];
+        let (summary, changes) = run(&turns.map(|(part, minute)| seen(LIMIT_EXCEEDED, part, minute, true)), 90);
+        assert_eq!(summary, [(1, 0, false), (1, 90, false)]);
+        assert_eq!((changes[1].message.as_str(), changes[1].raised), ("hour; day", 0));
+    }
+
+    #[test]
+    fn repeated_losses_are_one_alarm() {
+        let losses = [0, 20, 40, 200].map(|minute| seen("scans_lost", "", minute, true));
+        assert_eq!(run(&losses, 200).0, [(1, 0, false), (1, 100, true), (2, 200, false)]);
+    }
+
+    #[test]
+    fn a_cause_that_no_longer_applies_clears_its_alarm() {
+        let (mut alarms, mut changes) = (Alarms::default(), Vec::new());
+        alarms.observe(seen(LIMIT_EXCEEDED, "hour", 0, true), &mut changes);
+        alarms.retain(MINUTE, |_, _, part| part != "hour", &mut changes);
+        assert_eq!((changes[1].cleared, alarms.is_open(LIMIT_EXCEEDED)), (Some(MINUTE), false));
+    }
+}

@@ -1,0 +1,263 @@
+use domain::{
+    Unit,
+    site::{Period, Point, Site},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{HourTally, Span, Tally, tally::States};
+
+/// Whether an average is valid and, if not, why.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Status {
+    Valid,
+    Idle,
+    StartUp,
+    Maintenance,
+    NoData,
+    SensorFailure,
+    UnknownState,
+    /// Too few valid points around maintenance or a check.
+    Checks,
+    /// A day or month with too small a share of valid hours.
+    TooFewHours,
+}
+
+impl Status {
+    /// Hours that are no operating hours.
+    pub const LEFT_OUT: [Self; 3] = [Self::Idle, Self::StartUp, Self::Maintenance];
+    /// Operating hours that are not valid.
+    pub const DOWNTIME: [Self; 4] = [Self::NoData, Self::SensorFailure, Self::UnknownState, Self::Checks];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Valid => "valid",
+            Self::Idle => "idle",
+            Self::StartUp => "start_up",
+            Self::Maintenance => "maintenance",
+            Self::NoData => "no_data",
+            Self::SensorFailure => "bad_readings",
+            Self::UnknownState => "unknown_state",
+            Self::Checks => "checks",
+            Self::TooFewHours => "too_few_hours",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        let mut all = [Self::Valid, Self::TooFewHours].into_iter().chain(Self::LEFT_OUT).chain(Self::DOWNTIME);
+        all.find(|status| status.as_str() == name)
+    }
+
+    /// Of a minute or a quarter, which needs one valid point.
+    pub(crate) fn of(states: &States) -> Self {
+        match states {
+            States { valid: 1.., .. } => Self::Valid,
+            States { running: 1.., .. } => Self::SensorFailure,
+            States { unknown: 1.., .. } => Self::UnknownState,
+            States { maintenance: 1.., .. } => Self::Maintenance,
+            States { start_up: 1.., .. } => Self::StartUp,
+            States { idle: 1.., .. } => Self::Idle,
+            _ => Self::NoData,
+        }
+    }
+}
+
+/// A count of hours by status.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Hours([u32; Status::TooFewHours as usize + 1]);
+
+impl Hours {
+    pub fn with(&self, status: Status) -> u32 {
+        self.0[status as usize]
+    }
+
+    pub fn downtime(&self) -> u32 {
+        Status::DOWNTIME.iter().map(|cause| self.with(*cause)).sum()
+    }
+
+    pub fn operating(&self) -> u32 {
+        self.with(Status::Valid) + self.downtime()
+    }
+
+    /// `hours` in percent of the operating hours, if there were any.
+    pub fn percent(&self, hours: u32) -> Option<f64> {
+        (self.operating() > 0).then(|| 100.0 * f64::from(hours) / f64::from(self.operating()))
+    }
+
+    pub fn availability(&self) -> Option<f64> {
+        self.percent(self.with(Status::Valid))
+    }
+
+    /// Counts `stored` hours, and those of `expected` that are missing as hours without data.
+    pub fn count(stored: &[Average], expected: usize) -> Self {
+        let mut hours = Self::default();
+        stored.iter().for_each(|hour| hours.0[hour.status as usize] += 1);
+        hours.0[Status::NoData as usize] += expected.saturating_sub(stored.len()) as u32;
+        hours
+    }
+}
+
+/// What a period is judged by. A revision keeps the terms of the first, whatever the site's description says by then.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Terms {
+    pub limit: Option<f64>,
+    /// Kilograms that an hour at one unit of concentration emits.
+    pub kg_per_unit_hour: Option<f64>,
+    pub least_availability: f64,
+}
+
+impl Terms {
+    pub fn of(site: &Site, point: &Point, period: Period) -> Self {
+        let milligrams = point.unit.convert(1.0, Unit::MilligramsPerNormalCubicMetre, &point.solvent);
+        Self {
+            limit: point.limit(period),
+            kg_per_unit_hour: point.airflow.map(|airflow| airflow * milligrams / 1e6),
+            least_availability: site.permit.least_availability,
+        }
+    }
+}
+
+/// Every value of a period, in whatever operating state: what a chart draws.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Band {
+    pub values: u32,
+    pub mean: f64,
+    /// The means of the ends of the readings' intervals.
+    pub low: f64,
+    pub high: f64,
+    pub least: f64,
+    pub most: f64,
+}
+
+impl Band {
+    fn join(self, other: Self) -> Self {
+        let values = self.values + other.values;
+        let mix = |own: f64, theirs: f64| own + (theirs - own) * f64::from(other.values) / f64::from(values);
+        Self {
+            values,
+            mean: mix(self.mean, other.mean),
+            low: mix(self.low, other.low),
+            high: mix(self.high, other.high),
+            least: self.least.min(other.least),
+            most: self.most.max(other.most),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Average {
+    pub span: Span,
+    pub status: Status,
+    /// Also given where the period is not valid, as far as there are values.
+    pub mean: Option<f64>,
+    /// The values behind the mean, and how many of them are uncertain.
+    pub values: u32,
+    pub uncertain: u32,
+    /// Some of the values were lower bounds, so the mean is one too.
+    pub at_least: bool,
+    pub limit: Option<f64>,
+    pub emitted_kg: Option<f64>,
+    pub band: Option<Band>,
+}
+
+impl Average {
+    pub fn of_minute(span: Span, tally: &Tally, terms: &Terms) -> Self {
+        let band = || {
+            let (least, most) = tally.extremes?;
+            let (mean, low, high) = (tally.shown.mean()?, tally.low.mean()?, tally.high.mean()?);
+            Some(Band { values: tally.shown.count, mean, low, high, least, most })
+        };
+        Self {
+            span,
+            status: Status::of(&tally.states),
+            mean: tally.counted.mean(),
+            values: tally.counted.count,
+            uncertain: tally.uncertain,
+            at_least: tally.at_least > 0,
+            limit: terms.limit,
+            emitted_kg: None,
+            band: band(),
+        }
+    }
+
+    pub fn of_hour(span: Span, tally: &HourTally, terms: &Terms) -> Self {
+        let status = tally.status(span);
+        let mut emitting = tally.whole.counted;
+        emitting.merge(&tally.whole.start_up);
+        let concentration = emitting.mean().or(Status::LEFT_OUT.contains(&status).then_some(0.0));
+        let emitted = |(mean, kg): (f64, f64)| mean.max(0.0) * kg * tally.emitting_hours(span);
+        let emitted_kg = concentration.zip(terms.kg_per_unit_hour).map(emitted);
+        Self { status, emitted_kg, ..Self::of_minute(span, &tally.whole, terms) }
+    }
+
+    /// A day or a month: the mean of its valid hours.
+    pub fn of_hours(span: Span, stored: &[Average], hours: &Hours, terms: &Terms) -> Self {
+        let valid = || stored.iter().filter(|hour| hour.status == Status::Valid);
+        let status = match hours.availability() {
+            None => Status::LEFT_OUT.into_iter().rev().max_by_key(|status| hours.with(*status)).unwrap_or(Status::Idle),
+            Some(_) if stored.is_empty() => Status::NoData,
+            Some(share) if share > 0.0 && share >= terms.least_availability => Status::Valid,
+            Some(_) => Status::TooFewHours,
+        };
+        let total = valid().filter_map(|hour| hour.mean).reduce(|sum, mean| sum + mean);
+        Self {
+            span,
+            status,
+            mean: total.map(|total| total / valid().count() as f64),
+            values: valid().map(|hour| hour.values).sum(),
+            uncertain: valid().map(|hour| hour.uncertain).sum(),
+            at_least: valid().any(|hour| hour.at_least),
+            limit: terms.limit,
+            emitted_kg: stored.iter().filter_map(|hour| hour.emitted_kg).reduce(|sum, kg| sum + kg),
+            band: stored.iter().filter_map(|hour| hour.band).reduce(Band::join),
+        }
+    }
+
+    pub fn exceeds(&self) -> bool {
+        self.mean.zip(self.limit).is_some_and(|(mean, limit)| mean > limit)
+    }
+
+    pub fn uncertain_share(&self) -> Option<f64> {
+        (self.values > 0).then(|| f64::from(self.uncertain) / f64::from(self.values))
+    }
+
+    /// The same average in a unit that is `factor` times smaller.
+    pub fn scaled(mut self, factor: f64) -> Self {
+        let band = self.band.iter_mut().flat_map(|b| [&mut b.mean, &mut b.low, &mut b.high, &mut b.least, &mut b.most]);
+        band.chain(&mut self.mean).chain(&mut self.limit).for_each(|value| *value *= factor);
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::{TERMS, hour_of};
+
+    fn day(kinds: &[(usize, &str)]) -> (Average, Hours) {
+        let stored: Vec<_> = kinds.iter().flat_map(|(count, steps)| vec![hour_of(steps); *count]).collect();
+        let hours = Hours::count(&stored, 24);
+        (Average::of_hours(Span::default(), &stored, &hours, &TERMS), hours)
+    }
+
+    #[test]
+    fn a_day_is_the_mean_of_its_valid_hours_and_needs_three_quarters_of_those_that_ran() {
+        let (idle, low, high, broken) = ("--- --- --- ---", "111 111 111 111", "--- --- --- 444", "999 xxx xxx xxx");
+        let (average, hours) = day(&[(16, idle), (4, low), (2, high), (2, broken)]);
+        assert_eq!((average.status, average.mean, hours.availability()), (Status::Valid, Some(20.0), Some(75.0)));
+        assert_eq!(average.band.unwrap().most, 90.0);
+
+        // One of the idle hours is silent instead.
+        let (average, hours) = day(&[(15, idle), (4, low), (2, high), (2, broken)]);
+        assert_eq!((average.status, average.mean), (Status::TooFewHours, Some(20.0)));
+        assert_eq!(Status::DOWNTIME.map(|cause| hours.with(cause)), [1, 2, 0, 0]);
+
+        assert_eq!(day(&[(24, idle)]).0.status, Status::Idle);
+        assert_eq!(day(&[]).0.status, Status::NoData);
+    }
+
+    #[test]
+    fn an_average_at_its_limit_does_not_exceed_it() {
+        assert!(!hour_of("555 555 555 555").exceeds());
+        assert!(hour_of("555 555 555 556").exceeds());
+    }
+}
