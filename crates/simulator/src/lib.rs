@@ -1,4 +1,6 @@
 //! Sensor arrays, carbon beds and rotor plants with known truth.
 
-pub mod rotor;
 pub mod array;
+pub mod rotor;
+
+pub mod frames;
