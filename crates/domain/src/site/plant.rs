@@ -18,9 +18,12 @@ pub struct Plant {
     pub id: String,
     /// The gateway whose scans carry the plant's variables. If left out, any that does; SCADA can push them too.
     pub gateway: Option<String>,
-    /// How sure advice must be that each limit holds.
+    /// How sure advice must be, at the least, that each limit holds.
     #[serde(default = "default_confidence")]
     pub confidence: f64,
+    /// Margins widen beyond `confidence` until they have cost about this percentage.
+    #[serde(default = "default_safety_budget")]
+    pub safety_budget_percent: f64,
     /// The least saving, in percent of the cost, that is worth a move.
     #[serde(default = "default_min_saving")]
     pub min_saving_percent: f64,
@@ -85,7 +88,11 @@ pub struct Outcome {
 }
 
 fn default_confidence() -> f64 {
-    0.99
+    0.95
+}
+
+fn default_safety_budget() -> f64 {
+    4.0
 }
 
 fn default_min_saving() -> f64 {
@@ -181,6 +188,7 @@ impl Plant {
         }
         for (key, value, allowed) in [
             ("confidence", self.confidence, 0.5..=0.999_999),
+            ("safety_budget_percent", self.safety_budget_percent, 0.0..=50.0),
             ("min_saving_percent", self.min_saving_percent, 0.0..=100.0),
             ("settle_minutes", self.settle_minutes.unwrap_or(0.0), 0.0..=1440.0),
             ("stale_seconds", self.stale_seconds, 1.0..=86_400.0),
