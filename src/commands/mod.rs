@@ -1,5 +1,7 @@
 //! One module for each command.
 
+mod files;
+
 use clap::{CommandFactory, Parser, Subcommand};
 
 /// VOC abatement for fleets of small industrial sites.

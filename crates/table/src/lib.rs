@@ -1,1 +1,33 @@
 //! Reads tables as people save them, and writes results.
+//!
+//! A [`Table`] is CSV, TSV or xlsx whose header has been found. It gives [`Rows`] one at a time, or whole
+//! [`Columns`]. Where a file could mean two things, reading stops with a message that names the flag that settles it.
+
+mod clock;
+mod columns;
+mod error;
+mod filler;
+mod join;
+mod layout;
+mod names;
+mod number;
+mod options;
+mod output;
+mod rows;
+mod source;
+mod stamp;
+mod table;
+#[cfg(test)]
+mod tests;
+mod time_column;
+mod workbook;
+mod writer;
+
+pub use columns::{Columns, Series};
+pub use error::Error;
+pub use join::join;
+pub use options::{DateOrder, Decimal, Options, TimeUnit, parse_timezone};
+pub use output::{Output, write_atomic};
+pub use rows::{Row, Rows};
+pub use table::Table;
+pub use writer::CsvWriter;

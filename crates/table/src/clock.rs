@@ -1,0 +1,157 @@
+//! Turns each row's time cells into a moment in UTC.
+
+use domain::{
+    Micros,
+    time::{DAY, HOUR, SECOND},
+};
+use jiff::{
+    SignedDuration,
+    civil::{self, DateTime},
+    tz::{AmbiguousOffset, TimeZone},
+};
+
+use crate::{
+    DateOrder, Error, Options, TimeUnit,
+    error::quoted,
+    number::Number,
+    source::{Record, Source},
+    stamp::{Stamp, TimeOfDay},
+    time_column::TimeColumn,
+};
+
+const EPOCH: DateTime = civil::datetime(1970, 1, 1, 0, 0, 0, 0);
+/// 1970-01-01 as a spreadsheet's serial day.
+const SPREADSHEET_EPOCH: f64 = 25_569.0;
+/// About the year 3000.
+const LATEST: f64 = 3.3e16;
+
+pub struct Clock {
+    pub column: TimeColumn,
+    zone: TimeZone,
+    /// The header's offset, which holds whatever the zone.
+    offset: Option<i32>,
+    order: Option<DateOrder>,
+    previous: Option<Micros>,
+    step: Micros,
+}
+
+impl Clock {
+    pub fn new(column: TimeColumn, headers: &[String], options: &Options) -> Self {
+        let zone = options.timezone.clone().unwrap_or(TimeZone::UTC);
+        Self { column, zone, offset: column.stated_offset(headers), order: options.date_order, previous: None, step: 0 }
+    }
+
+    /// The time of `record`. It looks ahead in `source` only to learn whether days or months come first.
+    pub fn read(&mut self, record: &Record, source: &mut Source) -> Result<Micros, Error> {
+        let time = match self.column {
+            TimeColumn::Count { column, unit } => self.counted(record.cell(column), unit),
+            TimeColumn::Calendar { .. } => match self.stamp(record) {
+                Ok(stamp) => {
+                    if stamp.orders.len() > 1 && self.order.is_none() {
+                        self.order = Some(self.settle_order(stamp, record, source)?);
+                    }
+                    self.dated(stamp, record)
+                }
+                Err(cause) => Err(cause),
+            },
+        };
+        let time = time.map_err(|cause| Error::at(&source.file, record.line, cause))?;
+        self.step = self.previous.map_or(0, |previous| time - previous);
+        self.previous = Some(time);
+        Ok(time)
+    }
+
+    fn stamp(&self, record: &Record) -> Result<Stamp, String> {
+        let unreadable = |cell: &str| match cell {
+            "" => "the row has no time".to_owned(),
+            _ => format!(
+                "{} is not a time; write it as 2026-03-02 14:30, or name another column with --time",
+                quoted(cell)
+            ),
+        };
+        let cell = record.cell(self.column.first());
+        let mut stamp = Stamp::parse(cell).ok_or_else(|| unreadable(cell))?;
+        if let TimeColumn::Calendar { time_of_day: Some(column), .. } = self.column {
+            let cell = record.cell(column);
+            stamp.time_of_day = Some(TimeOfDay::parse(cell).ok_or_else(|| unreadable(cell))?);
+        }
+        Ok(stamp)
+    }
+
+    fn dated(&self, stamp: Stamp, record: &Record) -> Result<Micros, String> {
+        let order = self.order.filter(|order| stamp.orders.contains(order)).unwrap_or(stamp.orders[0]);
+        let local = local(stamp, order).ok_or_else(|| {
+            format!(
+                "{} does not fit the file's order of day and month; see --date-order",
+                quoted(record.cell(self.column.first()))
+            )
+        })?;
+        self.to_utc(local, stamp.time_of_day.and_then(|time| time.offset))
+    }
+
+    fn counted(&self, cell: &str, unit: TimeUnit) -> Result<Micros, String> {
+        let micros = Number::parse(cell).map(Number::at_face_value).map(|count| match unit {
+            TimeUnit::Elapsed(step) => (count * step).round(),
+            // A serial day is exact to about a millisecond.
+            TimeUnit::Spreadsheet => ((count - SPREADSHEET_EPOCH) * DAY as f64 / 1e3).round() * 1e3,
+        });
+        let micros = micros.filter(|micros| micros.abs() < LATEST);
+        let micros =
+            micros.ok_or_else(|| format!("{} is not a time; see --time and --time-unit", quoted(cell)))? as Micros;
+        if unit == TimeUnit::Spreadsheet { self.to_utc(micros, None) } else { Ok(micros) }
+    }
+
+    fn to_utc(&self, local: Micros, offset: Option<i32>) -> Result<Micros, String> {
+        let at = |seconds: i32| local - Micros::from(seconds) * SECOND;
+        if let Some(seconds) = offset.or(self.offset) {
+            return Ok(at(seconds));
+        }
+        let civil = EPOCH.saturating_add(SignedDuration::from_micros(local));
+        match self.zone.to_ambiguous_timestamp(civil).offset() {
+            AmbiguousOffset::Unambiguous { offset } => Ok(at(offset.seconds())),
+            // The hour that comes twice: it is the second one once the clock has stepped back.
+            AmbiguousOffset::Fold { before, after } => {
+                let first = at(before.seconds());
+                let hourly = self.step == 0 || self.step >= HOUR;
+                let passed = self.previous.is_some_and(|previous| first < previous || (first == previous && hourly));
+                Ok(if passed { at(after.seconds()) } else { first })
+            }
+            AmbiguousOffset::Gap { before, .. } => Err(format!(
+                "{civil} does not exist in {}, whose clocks went forward then; for a clock that ignores summer time, \
+                 pass --timezone {before}",
+                self.zone.iana_name().unwrap_or("this zone")
+            )),
+        }
+    }
+
+    /// The only order under which every date exists, or under which the rows run on through a midnight.
+    fn settle_order(&self, first: Stamp, record: &Record, source: &mut Source) -> Result<DateOrder, Error> {
+        let mut orders = first.orders.to_vec();
+        let (mut previous, mut stamp, mut distance) = (first, first, 0);
+        loop {
+            orders.retain(|&order| stamp.date(order).is_some());
+            let runs_on = |&&order: &&DateOrder| {
+                let step = local(stamp, order).zip(local(previous, order)).map(|(now, before)| (now - before).abs());
+                stamp.date(order) != previous.date(order) && step.is_some_and(|step| step <= 6 * HOUR)
+            };
+            if let Some(&order) = orders.iter().find(runs_on).or(orders.first().filter(|_| orders.len() == 1)) {
+                return Ok(order);
+            }
+            let Some(next) = source.peek(distance)?.filter(|_| !orders.is_empty()) else {
+                let date = quoted(record.cell(self.column.first()));
+                let cause = format!("{date} could have the day or the month first; pass --date-order dmy, mdy or ymd");
+                return Err(Error::at(&source.file, record.line, cause));
+            };
+            distance += 1;
+            if let Some(next) = self.stamp(next).ok().filter(|next| next.orders.len() > 1) {
+                (previous, stamp) = (stamp, next);
+            }
+        }
+    }
+}
+
+/// Microseconds since 1970 on the file's own clock.
+fn local(stamp: Stamp, order: DateOrder) -> Option<Micros> {
+    let midnight = stamp.date(order)?.duration_since(EPOCH.date()).as_secs() * SECOND;
+    Some(midnight + stamp.time_of_day.unwrap_or_default().since_midnight)
+}
