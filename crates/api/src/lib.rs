@@ -19,3 +19,14 @@ pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors"
 
 /// The limit on messages that carry a file. All others keep gRPC's usual 4 MiB.
 pub const MAX_FILE_MESSAGE_BYTES: usize = 33 << 20;
+
+/// The path of every call, such as `/vocfleet.v1.SiteService/GetSite`.
+pub fn method_paths() -> Vec<String> {
+    let files = prost_types::FileDescriptorSet::decode(DESCRIPTORS).expect("the build wrote them").file;
+    let services = files.iter().flat_map(|file| &file.service);
+    services
+        .flat_map(|service| {
+            service.method.iter().map(|method| format!("/vocfleet.v1.{}/{}", service.name(), method.name()))
+        })
+        .collect()
+}

@@ -1,1 +1,28 @@
 //! Each shard's ordered journal, and the stages that work through it.
+//!
+//! All that comes in for a shard's sites is appended to its journal as numbered batches. A stage turns batch N into
+//! its own batch N on another topic, so every topic has the same positions. Each batch names the one before it by a
+//! random link, which lets a reader take batches from the bus without trusting it.
+
+mod append;
+pub mod archive;
+mod batch;
+mod checkpoint;
+mod follow;
+pub mod history;
+mod journal;
+mod members;
+mod record;
+mod stage;
+#[cfg(test)]
+mod tests;
+mod worker;
+
+pub use append::{Append, NewEvent, record_event};
+pub use batch::{Batch, Cursor, Entry, Place};
+pub use checkpoint::checkpointed_state;
+pub use follow::follow;
+pub use journal::shard_of;
+pub use members::run;
+pub use record::{Kind, Payload, Record, Topic};
+pub use stage::{Commit, Output, SiteState, Spec, Stage, Tick};

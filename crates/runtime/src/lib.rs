@@ -1,1 +1,25 @@
 //! What every central service needs: settings, tokens, sites, telemetry and a server.
+
+mod access;
+pub mod audit;
+mod cache;
+mod context;
+mod guard;
+mod models;
+mod peers;
+mod probes;
+mod rate;
+mod server;
+mod settings;
+mod sites;
+pub mod telemetry;
+pub mod tokens;
+
+pub use access::{Action, Caller, Scope};
+pub use context::{Context, Deployment};
+pub use models::{ModelKind, Models};
+pub use peers::{Peer, Peers};
+pub use probes::serve_probes;
+pub use server::{Listener, Routes, guarded};
+pub use settings::{ServerSettings, setting};
+pub use sites::{AppliedSite, Sites};

@@ -96,6 +96,11 @@ impl Site {
         problems.into_result(site)
     }
 
+    /// An IANA name, or an offset.
+    pub fn timezone_name(&self) -> String {
+        jiff::fmt::temporal::DateTimePrinter::new().time_zone_to_string(&self.timezone).unwrap_or_default()
+    }
+
     pub fn point(&self, id: &str) -> Option<&Point> {
         self.points.iter().find(|point| point.id == id)
     }

@@ -1,0 +1,112 @@
+//! Adds to the journal.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use api::{
+    Message,
+    v1::{self, event},
+};
+use domain::{Micros, time::now};
+use runtime::{Context, audit, telemetry};
+use store::{Transaction, Value, params};
+
+use crate::{Batch, Payload, Topic, batch::pack, journal, shard_of};
+
+/// A transaction that holds the ends of some sites' journals. Nothing else is appended for those sites until it
+/// ends, so what it reads and writes through `tx` is in the journal's order.
+pub struct Append {
+    pub tx: Transaction,
+    context: Context,
+    batches: BTreeMap<u32, Batch>,
+}
+
+pub struct NewEvent<'a> {
+    pub who: &'a str,
+    pub site_id: &'a str,
+    pub subject_id: &'a str,
+    /// When it took effect; now, if absent.
+    pub effective: Option<Micros>,
+    /// What was done, for people, such as "changed the carbon of bed main".
+    pub summary: String,
+    pub kind: event::Kind,
+}
+
+impl Append {
+    pub async fn begin(context: &Context, site_ids: &[&str]) -> store::Result<Self> {
+        let shards: BTreeSet<_> = site_ids.iter().map(|site_id| shard_of(context, site_id)).collect();
+        let shards: Vec<_> = shards.into_iter().map(Value::from).collect();
+        let mut tx = context.db.begin().await?;
+        let lock = tx.for_update();
+        let heads =
+            format!("SELECT shard, position, link FROM journal_heads WHERE shard IN ({{keys}}) ORDER BY shard {lock}");
+        let mut batches = BTreeMap::new();
+        for head in tx.fetch_by_keys(&heads, &shards).await? {
+            let batch = Batch {
+                position: head.get::<i64>(1)? + 1,
+                link: rand::random(),
+                previous_link: head.get(2)?,
+                arrived: now(),
+                trace_parent: telemetry::trace_parent(),
+                entries: Vec::new(),
+            };
+            batches.insert(head.get::<i64>(0)? as u32, batch);
+        }
+        Ok(Self { tx, context: context.clone(), batches })
+    }
+
+    /// Adds a record for one of the sites named at the beginning, and gives its batch's position.
+    pub fn push(&mut self, site_id: &str, record: &impl Payload) -> i64 {
+        let batch = self.batches.get_mut(&shard_of(&self.context, site_id)).expect("the site was named to `begin`");
+        batch.push(site_id, record);
+        batch.position
+    }
+
+    /// Adds an event to the journal, the site's list of events and the audit log.
+    pub async fn event(&mut self, new: NewEvent<'_>) -> store::Result<v1::Event> {
+        let NewEvent { who, site_id, subject_id, effective, summary, kind } = new;
+        let change = audit::Change { who, site_id, summary: &summary, ..Default::default() };
+        let (event_id, recorded) = (audit::log(&mut self.tx, change).await?, now());
+        let effective = effective.unwrap_or(recorded);
+        let event = v1::Event {
+            event_id,
+            subject_id: subject_id.to_owned(),
+            who: who.to_owned(),
+            effective_time: api::timestamp(effective),
+            recorded_time: api::timestamp(recorded),
+            summary,
+            kind: Some(kind),
+        };
+        let row =
+            params![event_id, site_id, subject_id, who, effective, recorded, &event.summary, event.encode_to_vec()];
+        self.tx.insert("INSERT INTO events VALUES {rows}", vec![row]).await?;
+        self.push(site_id, &event);
+        Ok(event)
+    }
+
+    pub async fn commit(mut self) -> store::Result<()> {
+        let (mut rows, mut heads, mut messages) = (Vec::new(), Vec::new(), Vec::new());
+        for (shard, batch) in self.batches.into_iter().filter(|(_, batch)| !batch.entries.is_empty()) {
+            let (place, packed) = (batch.place(), pack(&[batch]));
+            rows.push(journal::row(Topic::Scans, shard, place, packed.clone()));
+            heads.push(params![shard, place.position, place.link]);
+            messages.push((shard, packed));
+        }
+        self.tx.insert(journal::INSERT, rows).await?;
+        let advance = "INSERT INTO journal_heads VALUES {rows}
+                       ON CONFLICT (shard) DO UPDATE SET position = excluded.position, link = excluded.link";
+        self.tx.insert(advance, heads).await?;
+        self.tx.commit().await?;
+        for (shard, packed) in messages {
+            self.context.bus.publish(&journal::stream(Topic::Scans, shard), packed.into());
+        }
+        Ok(())
+    }
+}
+
+/// Records one event. The stages apply it in order with the site's scans, a moment later.
+pub async fn record_event(context: &Context, event: NewEvent<'_>) -> store::Result<v1::Event> {
+    let mut append = Append::begin(context, &[event.site_id]).await?;
+    let event = append.event(event).await?;
+    append.commit().await?;
+    Ok(event)
+}

@@ -1,0 +1,175 @@
+//! Files every record of every topic by site, in compressed chunks, and keeps each site's latest values.
+
+use std::{collections::BTreeMap, mem, time::Duration};
+
+use domain::{Micros, time::now};
+use prost::Message;
+use runtime::{AppliedSite, Context};
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+use store::{Transaction, params};
+
+use crate::{
+    Entry, Kind, Output, Place, SiteState, Spec, Stage, Topic,
+    batch::{pack, unpack},
+    checkpoint, journal,
+};
+
+/// A chunk ends with the first batch that takes it past this size, before compression.
+const CHUNK_BYTES: usize = 256 << 10;
+
+/// The kinds of which the latest, for each subject, is a site's status.
+pub const LATEST_KINDS: [Kind; 6] =
+    [Kind::Reading, Kind::PointHealth, Kind::FilterStatus, Kind::Advice, Kind::GatewayStatus, Kind::PlantState];
+
+/// Starts the archive, and the trimming of the journal behind it.
+pub async fn start(context: &Context) -> store::Result<()> {
+    prepare_partitions(context).await?;
+    for topic in Topic::ALL {
+        crate::run(context, Archive(topic));
+    }
+    context.every("preparing partitions", Duration::from_secs(600), |context| async move {
+        Ok(prepare_partitions(&context).await?)
+    });
+    const TRIM: Duration = Duration::from_secs(15);
+    context.every("trimming the journal", TRIM, |context| async move {
+        if context.has_turn("trim", TRIM).await? {
+            journal::trim(&context.db).await?;
+        }
+        Ok(journal::measure_lag(&context.db).await?)
+    });
+    Ok(())
+}
+
+async fn prepare_partitions(context: &Context) -> store::Result<()> {
+    for topic in Topic::ALL {
+        context.db.prepare_partitions(&table(topic), now(), now()).await?;
+    }
+    Ok(())
+}
+
+pub fn table(topic: Topic) -> String {
+    format!("{}_chunks", topic.name())
+}
+
+fn stage_name(topic: Topic) -> &'static str {
+    ["archive-scans", "archive-readings", "archive-verdicts", "archive-advice"][topic as usize]
+}
+
+/// A row of a topic's table, without its site and its chain.
+pub struct Chunk {
+    pub last_position: i64,
+    pub written: Micros,
+    /// Counts a site's chunks of one topic, from 1.
+    pub sequence: i64,
+    pub first_time: Micros,
+    pub last_time: Micros,
+    /// A bit for each [`Kind`] in it.
+    pub kinds: i64,
+    pub records: Vec<u8>,
+}
+
+impl Chunk {
+    /// The chunk's `chain` column, given that of the chunk before it, or zeros for the first.
+    pub fn chain_after(&self, previous: &[u8]) -> [u8; 32] {
+        let mut hash = Sha256::new_with_prefix(previous);
+        for number in [self.last_position, self.written, self.sequence, self.first_time, self.last_time, self.kinds] {
+            hash.update(number.to_be_bytes());
+        }
+        hash.chain_update(&self.records).finalize().into()
+    }
+
+    pub fn entries(&self) -> anyhow::Result<Vec<Entry>> {
+        unpack(&self.records)
+    }
+}
+
+struct Archive(Topic);
+
+#[derive(Default, Serialize, Deserialize)]
+struct Shelf {
+    sequence: i64,
+    chain: [u8; 32],
+    /// Encoded entries, by kind and subject.
+    latest: BTreeMap<(u32, String), Vec<u8>>,
+    #[serde(skip)]
+    unfiled: Vec<Entry>,
+}
+
+impl Shelf {
+    fn file(&mut self, site_id: &str, entries: &[Entry]) -> Vec<store::Value> {
+        let mut seen = Vec::new();
+        for entry in entries.iter().rev().filter(|entry| LATEST_KINDS.iter().any(|kind| entry.is(*kind))) {
+            if !seen.contains(&(entry.kind, &entry.subject_id)) {
+                seen.push((entry.kind, &entry.subject_id));
+                self.latest.insert((entry.kind, entry.subject_id.clone()), entry.encode_to_vec());
+            }
+        }
+        self.sequence += 1;
+        let chunk = Chunk {
+            last_position: entries[entries.len() - 1].cursor().position,
+            written: now(),
+            sequence: self.sequence,
+            first_time: entries.iter().fold(Micros::MAX, |first, entry| first.min(entry.first_time)),
+            last_time: entries.iter().fold(Micros::MIN, |last, entry| last.max(entry.last_time)),
+            kinds: entries.iter().fold(0, |kinds, entry| kinds | 1 << entry.kind),
+            records: pack(entries),
+        };
+        self.chain = chunk.chain_after(&self.chain);
+        let Chunk { last_position, written, sequence, first_time, last_time, kinds, records } = chunk;
+        params![site_id, last_position, written, sequence, first_time, last_time, kinds, &self.chain[..], records]
+    }
+}
+
+impl Stage for Archive {
+    type State = Shelf;
+
+    fn spec(&self) -> Spec {
+        let topics: &'static [Topic] = &Topic::ALL;
+        let own = std::slice::from_ref(&topics[self.0 as usize]);
+        Spec { checkpoint_after: Duration::from_secs(60), ..Spec::new(stage_name(self.0), own, Kind::ALL) }
+    }
+
+    async fn apply(&self, _: &AppliedSite, shelf: &mut Shelf, entry: &Entry, _: &mut Output<'_>) -> anyhow::Result<()> {
+        shelf.unfiled.push(entry.clone());
+        Ok(())
+    }
+
+    async fn commit(&self, tx: &mut Transaction, sites: &mut [&mut SiteState<Shelf>]) -> anyhow::Result<()> {
+        let mut rows = Vec::new();
+        for SiteState { site, state: shelf, .. } in sites {
+            let unfiled = mem::take(&mut shelf.unfiled);
+            let mut bytes = 0;
+            let same_chunk = |entry: &Entry, next: &Entry| {
+                bytes += entry.payload.len();
+                let goes_on = bytes < CHUNK_BYTES || entry.cursor().position == next.cursor().position;
+                bytes *= usize::from(goes_on);
+                goes_on
+            };
+            rows.extend(unfiled.chunk_by(same_chunk).map(|entries| shelf.file(&site.id, entries)));
+        }
+        Ok(tx.insert(&format!("INSERT INTO {} VALUES {{rows}}", table(self.0)), rows).await?)
+    }
+}
+
+/// The position up to which a shard's topic is in chunks.
+pub(crate) async fn filed_up_to(context: &Context, topic: Topic, shard: u32) -> store::Result<i64> {
+    let sql = "SELECT position FROM stage_shards WHERE stage = $1 AND shard = $2";
+    context.db.fetch_optional(sql, params![stage_name(topic), shard]).await?.map_or(Ok(0), |row| row.get(0))
+}
+
+/// The latest entries of a shard's sites, and the place from which to follow the topic to keep them so.
+pub async fn latest(context: &Context, topic: Topic, shard: u32) -> anyhow::Result<(Place, Vec<Entry>)> {
+    let sql = "SELECT version, state, position, link FROM stage_shards LEFT JOIN stage_states USING (stage, shard)
+               WHERE stage = $1 AND shard = $2";
+    let (mut place, mut entries) = (Place::default(), Vec::new());
+    for row in context.db.fetch(sql, params![stage_name(topic), shard]).await? {
+        place = Place { position: row.get(2)?, link: row.get(3)? };
+        if row.get::<Option<i64>>(0)?.is_some() {
+            for encoded in checkpoint::state::<Archive>(&row)?.latest.values() {
+                entries.push(Entry::decode(&encoded[..])?);
+            }
+        }
+    }
+    Ok((place, entries))
+}

@@ -1,0 +1,126 @@
+//! What a service writes in order to be a stage.
+
+use std::{sync::Arc, time::Duration};
+
+use domain::{Micros, Site};
+use runtime::AppliedSite;
+use serde::{Serialize, de::DeserializeOwned};
+use store::Transaction;
+
+use crate::{Batch, Entry, Kind, Payload, Topic};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Spec {
+    /// Names its checkpoints, so it never changes.
+    pub name: &'static str,
+    /// At each position the stage is given these topics' entries, in this order, and it waits for all of them. With
+    /// [`Topic::Scans`] among them, a site's description changes exactly at its event.
+    pub inputs: &'static [Topic],
+    /// Other kinds are passed over without being decoded.
+    pub reads: &'static [Kind],
+    /// The one stage that makes a topic names it here.
+    pub output: Option<Topic>,
+    /// How often [`Stage::tick`] is called for every site, if at all.
+    pub tick: Option<Duration>,
+    /// The least time between unasked checkpoints. It grows to a minute as more sites have changed.
+    pub checkpoint_after: Duration,
+}
+
+impl Spec {
+    pub const fn new(name: &'static str, inputs: &'static [Topic], reads: &'static [Kind]) -> Self {
+        Self { name, inputs, reads, output: None, tick: None, checkpoint_after: Duration::from_secs(2) }
+    }
+}
+
+/// How soon the state must reach the database.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Commit {
+    #[default]
+    InTurn,
+    /// Within a second, so that calls can see it. Every event asks for this.
+    Soon,
+    /// Before anybody sees this position's outputs. For outputs that a replay would not make again.
+    First,
+}
+
+pub struct Output<'a> {
+    pub(crate) site_id: &'a str,
+    pub(crate) batch: &'a mut Batch,
+    pub(crate) commit: &'a mut Commit,
+}
+
+impl Output<'_> {
+    pub fn emit(&mut self, record: &impl Payload) {
+        self.batch.push(self.site_id, record);
+    }
+
+    pub fn commit(&mut self, when: Commit) {
+        *self.commit = when.max(*self.commit);
+    }
+
+    /// When the hub took in the batch at hand. Unlike the clock, it is the same in a replay.
+    pub fn arrived(&self) -> Micros {
+        self.batch.arrived
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Tick {
+    pub now: Micros,
+    /// The stage has yet to see what had come in by the tick before, so silence proves nothing.
+    pub behind: bool,
+}
+
+pub struct SiteState<T> {
+    pub site: Arc<AppliedSite>,
+    pub state: T,
+    pub(crate) changed: bool,
+}
+
+/// Work on each site's records in their order, with state that survives any fault.
+///
+/// After a fault the stage goes back to its checkpoint and is given the same entries again, so `apply` must depend
+/// only on its state and on them, or else ask for [`Commit::First`].
+pub trait Stage: Send + Sync + 'static {
+    /// One site's state, stored with postcard.
+    type State: Default + Serialize + DeserializeOwned + Send + Sync;
+
+    /// Raise it when `State` changes after a release, and read the older ones in [`Stage::upgrade`].
+    const STATE_VERSION: i64 = 1;
+
+    fn spec(&self) -> Spec;
+
+    /// Other sites get no state and no entries.
+    fn concerns(&self, _site: &Site) -> bool {
+        true
+    }
+
+    /// After an error from the database or an unavailable service, the stage goes back to its checkpoint. After any
+    /// other error or a panic, the entry is logged, counted and passed over.
+    fn apply(
+        &self,
+        site: &AppliedSite,
+        state: &mut Self::State,
+        entry: &Entry,
+        output: &mut Output<'_>,
+    ) -> impl Future<Output = anyhow::Result<()>> + Send;
+
+    /// The passing of time, for quiet sites too. Gives how soon to commit if the state has changed.
+    fn tick(&self, _site: &AppliedSite, _state: &mut Self::State, _tick: Tick) -> Option<Commit> {
+        None
+    }
+
+    /// Writes the stage's own rows in the checkpoint's transaction, so exactly once. It is given the sites that have
+    /// changed, and their states are stored after it. It must use `tx` alone to write.
+    fn commit(
+        &self,
+        _tx: &mut Transaction,
+        _sites: &mut [&mut SiteState<Self::State>],
+    ) -> impl Future<Output = anyhow::Result<()>> + Send {
+        async { Ok(()) }
+    }
+
+    fn upgrade(version: i64, _state: &[u8]) -> anyhow::Result<Self::State> {
+        anyhow::bail!("a stage's state has version {version}, from a later release")
+    }
+}

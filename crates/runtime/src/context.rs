@@ -1,0 +1,133 @@
+use std::{ops::Deref, sync::Arc, time::Duration};
+
+use bus::Bus;
+use domain::time::now;
+use store::{Db, params};
+use tokio::{sync::Mutex, time::sleep};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+use crate::{Caller, Models, Peers, Sites, audit::Seen, cache::Cache};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deployment {
+    /// This process is the only one on its database.
+    Whole,
+    /// Each service is a process, of which there may be several.
+    Distributed,
+}
+
+/// What a service works with. Clones share everything.
+#[derive(Clone)]
+pub struct Context(Arc<Shared>);
+
+pub struct Shared {
+    pub db: Db,
+    pub bus: Bus,
+    pub sites: Sites,
+    pub models: Models,
+    pub peers: Peers,
+    pub deployment: Deployment,
+    /// Tells this process from other replicas.
+    pub member: String,
+    /// Cancelled when the process is to stop.
+    pub shutdown: CancellationToken,
+    /// The number of shards that sites hash onto. A database keeps the number that it began with.
+    pub shards: u32,
+    tasks: TaskTracker,
+    pub(crate) tokens: Cache<Caller>,
+    pub(crate) seen: Mutex<Seen>,
+}
+
+impl Deref for Context {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.0
+    }
+}
+
+impl Context {
+    pub async fn open(db: Db, bus: Bus, deployment: Deployment, shards: u32) -> store::Result<Self> {
+        let mut tx = db.begin().await?;
+        let fix = "INSERT INTO counters VALUES ('shards', $1) ON CONFLICT (name) DO UPDATE SET value = counters.value
+                   RETURNING value";
+        let shards = tx.fetch(fix, params![shards]).await?[0].get::<i64>(0)? as u32;
+        let heads = (0..shards).map(|shard| params![shard, 0, 0]).collect();
+        tx.insert("INSERT INTO journal_heads VALUES {rows} ON CONFLICT DO NOTHING", heads).await?;
+        tx.commit().await?;
+
+        let context = Self(Arc::new(Shared {
+            sites: Sites::new(db.clone()),
+            models: Models::new(db.clone()),
+            peers: Peers::default(),
+            db,
+            bus,
+            deployment,
+            member: hex::encode(rand::random::<[u8; 8]>()),
+            shutdown: CancellationToken::new(),
+            shards,
+            tasks: TaskTracker::new(),
+            tokens: Cache::default(),
+            seen: Mutex::default(),
+        }));
+        context.catch_up().await?;
+        context.every("reading the audit log", Duration::from_millis(500), |context| async move {
+            Ok(context.catch_up().await?)
+        });
+        Ok(context)
+    }
+
+    /// Runs a task that the process waits for when it stops. The task must watch `shutdown`.
+    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.tasks.spawn(task);
+    }
+
+    /// Runs a job in this process now and after each `period`. A run of failures is logged once, and tried again
+    /// within ten seconds.
+    pub fn every<F>(&self, name: &'static str, period: Duration, job: impl Fn(Context) -> F + Send + 'static)
+    where
+        F: Future<Output = anyhow::Result<()>> + Send,
+    {
+        let context = self.clone();
+        self.spawn(async move {
+            let shutdown = context.shutdown.clone();
+            let repeat = async move {
+                let mut failing = false;
+                loop {
+                    let result = job(context.clone()).await;
+                    if let (Err(error), false) = (&result, failing) {
+                        tracing::warn!(error = format!("{error:#}"), "{name} failed, and will be tried again");
+                    }
+                    failing = result.is_err();
+                    sleep(if failing { period.min(Duration::from_secs(10)) } else { period }).await;
+                }
+            };
+            shutdown.run_until_cancelled(repeat).await;
+        });
+    }
+
+    /// Whether this replica is the one to do the job `name` in this `period`. The claim is not fenced, so a job
+    /// that outlasts its period may run twice at once.
+    pub async fn has_turn(&self, name: &str, period: Duration) -> store::Result<bool> {
+        if self.deployment == Deployment::Whole {
+            return Ok(true);
+        }
+        let claim = "INSERT INTO counters VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value
+                     WHERE counters.value <= $3";
+        let (now, period) = (now(), period.as_micros() as i64);
+        Ok(self.db.execute(claim, params![format!("turn: {name}"), now + period * 9 / 10, now]).await? == 1)
+    }
+
+    /// Stops every task, gives them time to checkpoint, and closes the database.
+    pub async fn stop(&self) {
+        self.shutdown.cancel();
+        self.tasks.close();
+        let orderly = async {
+            self.tasks.wait().await;
+            self.db.close().await;
+        };
+        if tokio::time::timeout(Duration::from_secs(20), orderly).await.is_err() {
+            tracing::warn!("stopped before every task had finished; they resume from their checkpoints");
+        }
+    }
+}
