@@ -1,1 +1,14 @@
 //! Finds the setpoints at which a plant costs least within its limits.
+//!
+//! A [`Planner`] joins a plant to its model. Its [`Planner::advise`] gives the next setpoints for one plant state.
+
+mod advice;
+mod cautious;
+mod limit;
+mod objective;
+mod paper;
+mod planner;
+mod solver;
+
+pub use advice::{Advice, Verdict};
+pub use planner::Planner;

@@ -77,9 +77,9 @@ impl Rotor {
         let (load, warmth, damp) = (ambients[0] / 75.0, (ambients[1] - 23.0) / 10.0, (ambients[2] - 50.0) / 25.0);
         let build = self.build;
         // A fast rotor leaves the hot zone before it is clean; a slow one saturates before it gets there.
-        let unregenerated = 1.75 * build[0] * (rotor / fan).powi(2) * (1.0 + 0.12 * damp);
-        let saturated = 1.5 * build[1] * load * (1.0 + 0.1 * warmth + 0.1 * damp) / (rotor.powi(3) * fan).sqrt();
-        let slip = ((1.4 + unregenerated + saturated) * (1.0 + self.wear)).min(100.0);
+        let unregenerated = 1.9 * build[0] * rotor * rotor / fan.powf(2.5) * (1.0 + 0.12 * damp);
+        let saturated = 1.45 * build[1] * load * (1.0 + 0.1 * (warmth + damp)) / (rotor * rotor * fan).powf(0.75);
+        let slip = ((1.3 + unregenerated + saturated) * (1.0 + self.wear)).min(100.0);
         // Burning VOC gives heat, which spares the heater and warms the preheat zone.
         let energy = 3.2 + 3.9 * build[2] * rotor + 9.0 * build[3] * fan * fan - 1.6 * (load - 1.0) - 0.2 * warmth;
         let preheat = 198.0 + 27.0 * build[4] * (load / fan - 1.0) + 3.4 * warmth - 8.0 * (rotor - 1.0);

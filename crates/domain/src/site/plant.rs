@@ -92,7 +92,7 @@ fn default_confidence() -> f64 {
 }
 
 fn default_safety_budget() -> f64 {
-    4.0
+    3.5
 }
 
 fn default_min_saving() -> f64 {

@@ -1,0 +1,105 @@
+//! The model file: safetensors, with the card in its metadata inside the envelope that every model has.
+
+use domain::site::{MAX_AMBIENTS, MAX_OUTCOMES, MAX_SETPOINTS};
+use modelfile::Format;
+use safetensors::{Dtype, SafeTensors, tensor::TensorView};
+use serde::{Deserialize, Serialize};
+
+use super::{Card, Model};
+use crate::{
+    Error,
+    network::{Link, Shape},
+};
+
+const FORMAT: Format = Format { kind: "surrogate", version: 1 };
+/// The one key of the metadata. With several, their order and so the file's bytes would vary.
+const KEY: &str = "vocfleet";
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    members: usize,
+    /// Of the tensors' bytes, in the order of [`tensors`].
+    weights_sha256: String,
+    #[serde(flatten)]
+    card: Card,
+}
+
+/// Each tensor's name, its dimensions, and the positions of a member's weights in it. They are those of PyTorch's
+/// `Linear`, stacked over the members.
+fn tensors(shape: Shape, members: usize) -> Vec<(&'static str, Vec<usize>, Vec<usize>)> {
+    let Shape { inputs, hidden, outputs, direct } = shape;
+    let of = |is: fn(&Link) -> bool| shape.links().filter(is).map(|link| shape.position(link)).collect();
+    let mut tensors = vec![
+        ("hidden.weight", vec![members, hidden, inputs], of(|link| matches!(link, Link::Hidden { .. }))),
+        ("hidden.bias", vec![members, hidden], of(|link| matches!(link, Link::HiddenBias { .. }))),
+        ("output.weight", vec![members, outputs, hidden], of(|link| matches!(link, Link::Output { .. }))),
+        ("output.bias", vec![members, outputs], of(|link| matches!(link, Link::OutputBias { .. }))),
+    ];
+    if direct {
+        tensors.push(("direct.weight", vec![members, outputs, inputs], of(|link| matches!(link, Link::Direct { .. }))));
+    }
+    tensors
+}
+
+impl Model {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let layout = tensors(self.card.shape, self.members.len());
+        let data: Vec<Vec<u8>> = (layout.iter())
+            .map(|(.., positions)| {
+                let weights = self.members.iter().flat_map(|weights| positions.iter().map(|&at| weights[at]));
+                weights.flat_map(f32::to_le_bytes).collect()
+            })
+            .collect();
+        let weights_sha256 = modelfile::sha256(&data.concat());
+        let header = FORMAT.write(&Header { members: self.members.len(), weights_sha256, card: self.card.clone() });
+        let views = layout.into_iter().zip(&data).map(|((name, dimensions, _), data)| {
+            (name, TensorView::new(Dtype::F32, dimensions, data).expect("the dimensions are those of the data"))
+        });
+        safetensors::serialize(views, Some([(KEY.to_owned(), header)].into())).expect("the header is small")
+    }
+
+    pub fn from_bytes(file: &[u8]) -> Result<Self, Error> {
+        let damaged = |cause: &dyn std::fmt::Display| FORMAT.damaged(cause);
+        // The other kinds of model are bare envelopes, which can say what they are.
+        if file.starts_with(b"{") {
+            FORMAT.read::<serde::de::IgnoredAny>(file)?;
+        }
+        let (_, metadata) = SafeTensors::read_metadata(file).map_err(|cause| damaged(&cause))?;
+        let header = metadata.metadata().as_ref().and_then(|metadata| metadata.get(KEY));
+        let header = header.ok_or_else(|| damaged(&"its metadata does not describe a plant"))?;
+        let Header { members, weights_sha256, card } = FORMAT.read(header.as_bytes())?;
+        if !(card.is_consistent() && (1..=256).contains(&members)) {
+            return Err(damaged(&"its sizes do not agree").into());
+        }
+
+        let stored = SafeTensors::deserialize(file).map_err(|cause| damaged(&cause))?;
+        let (mut weights, mut data) = (vec![vec![0.0; card.shape.weights()]; members], Vec::new());
+        for (name, dimensions, positions) in tensors(card.shape, members) {
+            let tensor = stored.tensor(name).map_err(|cause| damaged(&cause))?;
+            if tensor.dtype() != Dtype::F32 || tensor.shape() != dimensions {
+                return Err(damaged(&format_args!("{name} has the wrong shape or type")).into());
+            }
+            for (index, bytes) in tensor.data().as_chunks().0.iter().enumerate() {
+                weights[index / positions.len()][positions[index % positions.len()]] = f32::from_le_bytes(*bytes);
+            }
+            data.extend_from_slice(tensor.data());
+        }
+        if modelfile::sha256(&data) != weights_sha256 {
+            return Err(damaged(&"the checksum of its weights does not match").into());
+        }
+        Ok(Self::new(card, weights))
+    }
+}
+
+impl Card {
+    fn is_consistent(&self) -> bool {
+        let Shape { inputs, hidden, outputs, .. } = self.shape;
+        (1..=MAX_SETPOINTS).contains(&self.setpoints)
+            && (self.setpoints..=self.setpoints + MAX_AMBIENTS).contains(&inputs)
+            && (1..=MAX_OUTCOMES).contains(&outputs)
+            && (1..=256).contains(&hidden)
+            && [self.names.len(), self.scales.len()] == [inputs + outputs; 2]
+            && self.errors.len() == outputs
+            && self.support.has_size(self.setpoints, inputs)
+    }
+}
