@@ -4,7 +4,7 @@ use domain::{
     Micros,
     time::{DAY, HOUR, MINUTE, SECOND, timestamp},
 };
-use jiff::{Span, Zoned, tz::TimeZone};
+use jiff::{Span, civil::DateTime, tz::TimeZone};
 
 use crate::format;
 
@@ -71,7 +71,7 @@ fn calendar_ticks(from: Micros, to: Micros, zone: &TimeZone) -> Option<Vec<(f64,
     let steps = steps.into_iter().chain([(DAY, &[1, 2, 4, 7, 14][..]), (MONTH, &[1, 2, 3, 6, 12, 24, 60, 240])]);
     let mut steps = steps.flat_map(|(unit, counts)| counts.iter().map(move |&count| (unit, count)));
     let (unit, count) = steps.find(|(unit, count)| to.saturating_sub(from) / (unit * count) < MOST_TICKS as i64)?;
-    let start = timestamp(from).to_zoned(zone.clone()).datetime();
+    let start = zone.to_datetime(timestamp(from));
     let (first, step) = match unit {
         MONTH => (start.first_of_year().start_of_day(), Span::new().months(count)),
         DAY => (start.start_of_day(), Span::new().days(count)),
@@ -81,7 +81,7 @@ fn calendar_ticks(from: Micros, to: Micros, zone: &TimeZone) -> Option<Vec<(f64,
         ),
     };
     let first = if unit == HOUR { first.start_of_day() } else { first };
-    let label = |time: &Zoned| {
+    let label = |time: &DateTime| {
         let pattern = match unit {
             MONTH if time.month() == 1 => "%Y",
             MONTH => "%b",
@@ -91,8 +91,8 @@ fn calendar_ticks(from: Micros, to: Micros, zone: &TimeZone) -> Option<Vec<(f64,
         };
         time.strftime(pattern).to_string()
     };
-    let times = first.series(step).filter_map(|time| time.to_zoned(zone.clone()).ok());
-    let times = times.map(|time| (time.timestamp().as_microsecond(), time)).skip_while(|(at, _)| *at < from);
+    let times = first.series(step).filter_map(|time| Some((zone.to_timestamp(time).ok()?.as_microsecond(), time)));
+    let times = times.skip_while(|(at, _)| *at < from);
     Some(times.take_while(|(at, _)| *at <= to).map(|(at, time)| (at as f64, label(&time))).collect())
 }
 
