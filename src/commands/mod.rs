@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod can;
 mod files;
 
 use clap::{CommandFactory, Parser, Subcommand};
@@ -14,6 +15,12 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Decode CAN logs
+    #[command(subcommand)]
+    Can(can::Command),
+    /// Set up and run a site's gateway, or replay a log to a centre
+    #[command(subcommand)]
+    Gateway(can_gateway::Command),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -21,6 +28,8 @@ enum Command {
 impl Cli {
     pub fn run(self) -> anyhow::Result<()> {
         match self.command {
+            Command::Can(command) => command.run(),
+            Command::Gateway(command) => command.run(),
             Command::Completions { shell } => {
                 clap_complete::generate(shell, &mut Cli::command(), "vocfleet", &mut std::io::stdout());
                 Ok(())

@@ -1,4 +1,5 @@
 //! The built program, run as users run it. One binary, a module for each command.
 
+mod can;
 mod support;
 mod usage;

@@ -5,7 +5,7 @@ use std::{collections::HashSet, io::BufRead};
 use domain::Micros;
 
 use super::{LogError, LogReader};
-use crate::{Id, Scan, Scanner};
+use crate::{Id, Scan, Scanner, Tally};
 
 pub struct LogScans<R> {
     reader: LogReader<R>,
@@ -26,8 +26,14 @@ impl<R: BufRead> LogScans<R> {
         Self { reader, scanner, interfaces, heard_on, clock, ended: false }
     }
 
-    pub fn reader(&self) -> &LogReader<R> {
-        &self.reader
+    /// A phrase for each kind of line or frame that is in no scan.
+    pub fn remarks(&self) -> Vec<String> {
+        let mut remarks: Vec<_> = self.reader.unreadable().iter().map(ToString::to_string).collect();
+        remarks.extend(self.scanner.tallies().iter().flat_map(Tally::remarks));
+        if let count @ 1.. = self.scanner.superseded() {
+            remarks.push(format!("frames that gave way to a later one in their scan (see --period): {count}"));
+        }
+        remarks
     }
 
     pub fn scanner(&self) -> &Scanner {
