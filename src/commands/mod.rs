@@ -2,6 +2,8 @@
 
 mod can;
 mod files;
+mod optimize;
+mod surrogate;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -21,6 +23,11 @@ enum Command {
     /// Set up and run a site's gateway, or replay a log to a centre
     #[command(subcommand)]
     Gateway(can_gateway::Command),
+    /// Model a plant's outcomes from its setpoints and ambients
+    #[command(subcommand)]
+    Surrogate(surrogate::Command),
+    /// Find the setpoints that cost least within a plant's limits
+    Optimize(optimize::Command),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -30,6 +37,8 @@ impl Cli {
         match self.command {
             Command::Can(command) => command.run(),
             Command::Gateway(command) => command.run(),
+            Command::Surrogate(command) => command.run(),
+            Command::Optimize(command) => command.run(),
             Command::Completions { shell } => {
                 clap_complete::generate(shell, &mut Cli::command(), "vocfleet", &mut std::io::stdout());
                 Ok(())

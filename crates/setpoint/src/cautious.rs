@@ -79,7 +79,9 @@ impl Search<'_, '_> {
             }
             let Goal::Cheapest { multipliers, stiffness } = &mut goal else { return None };
             let mut worst = 0.0_f64;
-            for (multiplier, shortfall) in multipliers.iter_mut().zip(self.objective.shortfalls(self.objective.planner.aim())) {
+            for (multiplier, shortfall) in
+                multipliers.iter_mut().zip(self.objective.shortfalls(self.objective.planner.aim()))
+            {
                 *multiplier = (*multiplier + *stiffness * shortfall).max(0.0);
                 worst = worst.max(shortfall);
             }
@@ -113,7 +115,8 @@ impl Search<'_, '_> {
         let count = start.len();
         let upper = (0..count).map(|i| if self.width(i) > 0.0 { 1.0 } else { 0.0 }).collect();
         let cube = Bounds { lower: vec![0.0; count], upper };
-        let from: Vec<f64> = (0..count).map(|i| (start[i] - self.bounds.lower[i]) / self.width(i).max(1e-300)).collect();
+        let from: Vec<f64> =
+            (0..count).map(|i| (start[i] - self.bounds.lower[i]) / self.width(i).max(1e-300)).collect();
         let mut setting = start.to_vec();
         let function = |point: &[f64], gradient: &mut [f64]| {
             (0..count).for_each(|i| setting[i] = self.restore(i, point[i]));

@@ -18,7 +18,13 @@ impl Limit {
             [(outcome.at_least, -1.0, "least"), (outcome.at_most, 1.0, "most")].into_iter().filter_map(
                 move |(value, sign, side)| {
                     let (value, penalty) = (value?, outcome.penalty);
-                    Some(Self { outcome: index, value, sign, penalty, words: format!("{} at {side} {value}", outcome.name) })
+                    Some(Self {
+                        outcome: index,
+                        value,
+                        sign,
+                        penalty,
+                        words: format!("{} at {side} {value}", outcome.name),
+                    })
                 },
             )
         });

@@ -2,7 +2,10 @@
 
 use surrogate::{Region, Surface};
 
-use crate::{Planner, limit::{Limit, normal_cdf}};
+use crate::{
+    Planner,
+    limit::{Limit, normal_cdf},
+};
 
 /// What a search is after.
 #[derive(Clone, Debug)]

@@ -52,7 +52,9 @@ impl Planner {
     /// Advice for the current setpoints and ambients, in the plant's order. A missing value is NaN.
     pub fn advise(&self, method: Method, inputs: &[f64]) -> Advice {
         let (current, ambients) = inputs[..self.plant.inputs()].split_at(self.plant.setpoints.len());
-        if let Some((name, _)) = self.plant.names().zip(&inputs[..self.plant.inputs()]).find(|input| !input.1.is_finite()) {
+        if let Some((name, _)) =
+            self.plant.names().zip(&inputs[..self.plant.inputs()]).find(|input| !input.1.is_finite())
+        {
             return Advice::stay(Verdict::AskOperator, current, format!("{name} has no value."));
         }
         let mut objective = Objective::new(self, current, ambients, None);
@@ -70,7 +72,8 @@ impl Planner {
             setpoints,
             outcomes: objective.surface.estimates(),
             saving: cost_now - self.plant.cost(objective.surface.mean()),
-            binding: self.short_of(&objective, if method == Method::Auto { AMPLE_MARGIN.max(self.margin + 0.5) } else { 0.05 }),
+            binding: self
+                .short_of(&objective, if method == Method::Auto { AMPLE_MARGIN.max(self.margin + 0.5) } else { 0.05 }),
             reason,
         }
     }
@@ -85,7 +88,9 @@ impl Planner {
         Ok(match paper::solve(objective, &self.bounds(current, false)?) {
             None => solver_failed(current),
             Some(found) if found == current => (Verdict::Hold, found, "The paper's objective is least here.".into()),
-            Some(found) => (Verdict::Move, found, "The paper's objective is least there; limits have no margin.".into()),
+            Some(found) => {
+                (Verdict::Move, found, "The paper's objective is least there; limits have no margin.".into())
+            }
         })
     }
 
@@ -98,7 +103,9 @@ impl Planner {
         let allowed_now = bounds.clamp(current) == current && region.excess(current, &mut []) <= 0.0;
         objective.region = Some(region);
 
-        let Some(found) = cautious::Search { objective, bounds: &bounds }.run() else { return Ok(solver_failed(current)) };
+        let Some(found) = cautious::Search { objective, bounds: &bounds }.run() else {
+            return Ok(solver_failed(current));
+        };
         if objective.region.as_ref().is_some_and(|region| region.excess(&found, &mut []) > 0.0) {
             return Err("the model has seen no setting in reach under these ambients".into());
         }

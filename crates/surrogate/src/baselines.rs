@@ -37,17 +37,19 @@ impl Trained {
             let rows: Vec<usize> = (0..inputs.len()).filter(|&row| !actual(row).is_nan()).collect();
             let rows = rows.iter().copied().step_by(rows.len().div_ceil(ROWS));
             let in_fold = |fold: usize| {
-                let (unseen, seen): (Vec<usize>, Vec<usize>) = rows.clone().partition(|&row| self.folds.of_row[row] == fold);
+                let (unseen, seen): (Vec<usize>, Vec<usize>) =
+                    rows.clone().partition(|&row| self.folds.of_row[row] == fold);
                 let seen: Vec<Sample> = seen.iter().map(|&row| (inputs.row(row), actual(row))).collect();
                 let asked: Vec<&[f64]> = unseen.iter().map(|&row| inputs.row(row)).collect();
                 let [ridge, neighbours, forest] = [ridge, neighbours, forest]
                     .map(|method| if seen.is_empty() { vec![f64::NAN; asked.len()] } else { method(&seen, &asked) });
-                let predicted = |(i, &row)| (actual(row), [self.held_out[output][row], ridge[i], neighbours[i], forest[i]]);
+                let predicted =
+                    |(i, &row)| (actual(row), [self.held_out[output][row], ridge[i], neighbours[i], forest[i]]);
                 unseen.iter().enumerate().map(predicted).collect::<Vec<_>>()
             };
             let results: Vec<(f64, [f64; 4])> = (0..self.folds.count).into_par_iter().flat_map(in_fold).collect();
-            let [ensemble, ridge, neighbours, forest] =
-                [0, 1, 2, 3].map(|method| Score::of(results.iter().map(|(actual, predicted)| (*actual, predicted[method]))));
+            let [ensemble, ridge, neighbours, forest] = [0, 1, 2, 3]
+                .map(|method| Score::of(results.iter().map(|(actual, predicted)| (*actual, predicted[method]))));
             Comparison { outcome: name.clone(), ensemble, ridge, neighbours, forest }
         };
         card.outcome_names().iter().enumerate().map(compare).collect()

@@ -8,13 +8,14 @@ mod fit;
 mod model;
 mod network;
 mod records;
+mod report;
 mod statistics;
 mod train;
 mod trials;
 
 pub use baselines::Comparison;
 pub use fit::Trainer;
-pub use model::{Card, Estimate, HeldOut, Model, Region, Support, Surface, Unsupported};
+pub use model::{Axis, Card, Estimate, HeldOut, Model, Region, ResponseMap, Support, Surface, Unsupported};
 pub use records::Records;
 pub use statistics::{Scale, Score};
 pub use train::{MIN_RECORDS, Method, Options, Trained, train};

@@ -43,7 +43,9 @@ impl Shape {
     /// Every weight, in order.
     pub(crate) fn links(self) -> impl Iterator<Item = Link> + Clone {
         let hidden = (0..self.hidden).flat_map(move |unit| {
-            [Link::HiddenBias { unit }].into_iter().chain((0..self.inputs).map(move |input| Link::Hidden { unit, input }))
+            [Link::HiddenBias { unit }]
+                .into_iter()
+                .chain((0..self.inputs).map(move |input| Link::Hidden { unit, input }))
         });
         let output = (0..self.outputs).flat_map(move |output| {
             ((0..self.hidden).map(move |unit| Link::Output { output, unit }))

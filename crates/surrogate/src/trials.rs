@@ -24,7 +24,8 @@ impl Trained {
             let step = (0.05 * setpoint.span()).min(setpoint.max_step.unwrap_or(f64::INFINITY) / 2.1);
             // Figures that a person can dial in.
             let places = 10_f64.powi(2 - step.log10().floor() as i32);
-            let setting = |steps: f64| (((usual + steps * step) * places).round() / places).clamp(setpoint.min, setpoint.max);
+            let setting =
+                |steps: f64| (((usual + steps * step) * places).round() / places).clamp(setpoint.min, setpoint.max);
             let mut settings = [1.0, 2.0, 0.0, -1.0, -2.0, 0.0].map(setting).to_vec();
             settings.dedup();
             TrialPlan { setpoint: setpoint.name.clone(), usual: setting(0.0), settings }

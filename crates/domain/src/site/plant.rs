@@ -222,6 +222,11 @@ impl Setpoint {
 }
 
 impl Outcome {
+    /// Whether a value is within the limits.
+    pub fn allows(&self, value: f64) -> bool {
+        self.at_least.is_none_or(|least| value >= least) && self.at_most.is_none_or(|most| value <= most)
+    }
+
     fn check(&self, problems: &mut Problems) {
         let name = &self.name;
         let mut require = |holds, rule: &str| problems.require(holds, format_args!("outcome {name:?}: {rule}"));

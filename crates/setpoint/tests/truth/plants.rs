@@ -35,7 +35,9 @@ pub fn rotor(seed: u64) -> Known {
 /// that cuts out with a kink, and a temperature with a limit on each side.
 pub fn oxidiser(seed: u64) -> Known {
     let mut file = String::new();
-    for (name, min, max, manual) in [("inlet_temp", 240., 360., 320.), ("flow", 4e3, 9e3, 7e3), ("bypass", 0., 0.4, 0.1)] {
+    for (name, min, max, manual) in
+        [("inlet_temp", 240., 360., 320.), ("flow", 4e3, 9e3, 7e3), ("bypass", 0., 0.4, 0.1)]
+    {
         writeln!(file, "[[setpoint]]\nname = '{name}'\nmin = {min:?}\nmax = {max:?}\nmanual = {manual:?}").unwrap();
     }
     file += "[[ambient]]\nname = 'load'\n[[ambient]]\nname = 'air_temp'\n[[outcome]]\nname = 'power'\ncost = 1\n\
@@ -108,9 +110,7 @@ impl Known {
     }
 
     pub fn keeps_limits(&self, outcomes: &[f64]) -> bool {
-        self.plant.outcomes.iter().zip(outcomes).all(|(outcome, value)| {
-            outcome.at_least.is_none_or(|least| *value >= least) && outcome.at_most.is_none_or(|most| *value <= most)
-        })
+        self.plant.outcomes.iter().zip(outcomes).all(|(outcome, value)| outcome.allows(*value))
     }
 
     /// The true least cost within the limits, by a grid that is refined around its best point.

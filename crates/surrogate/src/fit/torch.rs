@@ -32,7 +32,8 @@ impl Autograd {
         let matrix = |values: &[f32]| Tensor::f_from_slice(values)?.f_view([-1, batch.stride as i64]);
         let (inputs, targets, weights) = (matrix(&batch.inputs)?, matrix(&batch.targets)?, matrix(&batch.weights)?);
         let chunks = (0..batch.rows).step_by(CHUNK).map(|start| {
-            let part = |all: &Tensor| all.f_narrow(1, start as i64, CHUNK.min(batch.rows - start) as i64)?.f_contiguous();
+            let part =
+                |all: &Tensor| all.f_narrow(1, start as i64, CHUNK.min(batch.rows - start) as i64)?.f_contiguous();
             Ok(Chunk { inputs: part(&inputs)?, targets: part(&targets)?, weights: part(&weights)? })
         });
         Ok(Self { shape, chunks: chunks.collect::<Result<_, TchError>>()? })

@@ -42,7 +42,9 @@ impl Ensemble {
             arch: Arch::new(),
             shape,
             members: members.len() as f64,
-            present: groups().map(|group| std::array::from_fn(|lane| f64::from(u8::from(lane < group.len())))).collect(),
+            present: groups()
+                .map(|group| std::array::from_fn(|lane| f64::from(u8::from(lane < group.len()))))
+                .collect(),
             from_inputs: [None].into_iter().chain((0..shape.inputs).map(Some)).map(from_input).collect(),
             from_units: groups().flat_map(|group| output_links.clone().map(|link| gather(group, link))).collect(),
         }

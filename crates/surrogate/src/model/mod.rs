@@ -2,6 +2,7 @@
 
 mod ensemble;
 mod file;
+mod map;
 mod support;
 mod surface;
 
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::ensemble::Ensemble;
 pub use self::{
+    map::{Axis, ResponseMap},
     support::{Region, Support, Unsupported},
     surface::{Estimate, Surface},
 };
@@ -63,6 +65,21 @@ impl Card {
 
     pub fn outcome_scales(&self) -> &[Scale] {
         &self.scales[self.shape.inputs..]
+    }
+}
+
+impl std::fmt::Display for Card {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let method = if self.method == Method::Paper { "The paper's ensemble" } else { "An ensemble" };
+        write!(out, "{method} of {}-unit networks on {}", self.shape.hidden, self.input_names().join(", "))?;
+        write!(out, ", from {} records", self.records)?;
+        if self.left_out > 0 {
+            write!(out, " ({} more were incomplete, wild or unsettled)", self.left_out)?;
+        }
+        let errors = self.outcome_names().iter().zip(&self.errors);
+        let errors: Vec<_> =
+            errors.map(|(name, error)| format!("{name} {}", chart::number(error.score.rmse))).collect();
+        write!(out, ". Held-out RMSE: {}.", errors.join(", "))
     }
 }
 
@@ -128,9 +145,13 @@ impl Model {
         let (mut wanted, mut order) = (plant.names(), Vec::new());
         for (kind, known, count) in kinds {
             let wanted: Vec<&str> = wanted.by_ref().take(count).collect();
-            let found: Vec<usize> = wanted.iter().filter_map(|name| known.clone().find(|&i| names[i] == *name)).collect();
+            let found: Vec<usize> =
+                wanted.iter().filter_map(|name| known.clone().find(|&i| names[i] == *name)).collect();
             if found.len() < count || (kind != "outcomes" && count < known.len()) {
-                return Err(Error::OtherPlant(format!("its {kind} are {:?}, and the plant's are {wanted:?}", &names[known])));
+                return Err(Error::OtherPlant(format!(
+                    "its {kind} are {:?}, and the plant's are {wanted:?}",
+                    &names[known]
+                )));
             }
             order.extend(found);
         }
@@ -151,7 +172,8 @@ impl Model {
             Link::OutputBias { output } => Link::OutputBias { output: outputs[output] },
             Link::Direct { output, input } => Link::Direct { output: outputs[output], input: inputs[input] },
         });
-        let members = self.members.iter().map(|weights| sources.clone().map(|link| weights[shape.position(link)]).collect());
+        let members =
+            self.members.iter().map(|weights| sources.clone().map(|link| weights[shape.position(link)]).collect());
         let members = members.collect();
         Ok(Self::new(card, members))
     }

@@ -64,7 +64,8 @@ impl Support {
             .map(|row| (0..inputs).map(|input| inverse[(row, (input + inputs - setpoints) % inputs)]).collect())
             .collect();
 
-        let points: Vec<Vec<f64>> = sample.iter().map(|row| whitening.iter().map(|axis| dot(axis, row)).collect()).collect();
+        let points: Vec<Vec<f64>> =
+            sample.iter().map(|row| whitening.iter().map(|axis| dot(axis, row)).collect()).collect();
         let chosen = spread_out(&points.iter().map(Vec::as_slice).collect::<Vec<_>>(), LANDMARKS);
         let landmarks: Vec<Vec<f64>> = chosen.iter().map(|&index| points[index].clone()).collect();
         let gaps = landmarks.iter().map(|from| {

@@ -73,7 +73,8 @@ impl<'a> Surface<'a> {
     pub fn gradient(&mut self, by_mean: &[f64], by_doubt: &[f64], gradient: &mut [f64]) {
         for (output, scale) in self.card.outcome_scales().iter().enumerate() {
             self.by_mean[output] = by_mean[output] * scale.deviation;
-            self.by_variance[output] = by_doubt[output] * scale.deviation.powi(2) / (2.0 * self.doubt[output]).max(1e-300);
+            self.by_variance[output] =
+                by_doubt[output] * scale.deviation.powi(2) / (2.0 * self.doubt[output]).max(1e-300);
         }
         self.pass.backward(&self.by_mean, &self.by_variance, gradient);
         gradient.iter_mut().zip(&self.card.scales).for_each(|(slope, scale)| *slope /= scale.deviation);

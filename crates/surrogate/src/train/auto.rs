@@ -91,7 +91,8 @@ impl Prior {
             sizes.iter().map(|size| (size / typical).powf(1.5).max(0.1)).collect()
         };
         self.relevance = relative((0..shape.inputs).map(|input| size(&|unit| Link::Hidden { unit, input })).collect());
-        self.curvature = relative((0..shape.outputs).map(|output| size(&|unit| Link::Output { output, unit })).collect());
+        self.curvature =
+            relative((0..shape.outputs).map(|output| size(&|unit| Link::Output { output, unit })).collect());
     }
 }
 
@@ -105,7 +106,8 @@ struct Candidate {
 impl Candidate {
     /// The mean logarithm of the outcomes' errors, so that each outcome counts alike.
     fn error(&self) -> f64 {
-        self.residuals.iter().map(|outcome| outcome.rms().max(LEAST_NOISE).ln()).sum::<f64>() / self.residuals.len() as f64
+        self.residuals.iter().map(|outcome| outcome.rms().max(LEAST_NOISE).ln()).sum::<f64>()
+            / self.residuals.len() as f64
     }
 
     /// The prior again, with what this trial showed of the noise. Rows whose errors run together count as fewer.

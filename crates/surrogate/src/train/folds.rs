@@ -34,7 +34,8 @@ impl Folds {
 pub(crate) fn logged(rows: &Records, columns: std::ops::Range<usize>) -> Vec<bool> {
     // Between independent rows the squared distance is 2 a column on average.
     let near = 0.25 * columns.len() as f64;
-    let follows = |row: usize| squared_distance(&rows.row(row)[columns.clone()], &rows.row(row - 1)[columns.clone()]) < near;
+    let follows =
+        |row: usize| squared_distance(&rows.row(row)[columns.clone()], &rows.row(row - 1)[columns.clone()]) < near;
     let follows: Vec<bool> = (1..rows.len()).map(follows).collect();
     let mostly = |steps: &[bool]| 3 * steps.iter().filter(|follows| **follows).count() > 2 * steps.len();
     (0..rows.len()).map(|row| mostly(&follows[row.saturating_sub(12)..follows.len().min(row + 12)])).collect()

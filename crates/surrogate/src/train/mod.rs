@@ -129,7 +129,8 @@ pub fn train(plant: &Plant, records: &Records, options: &Options) -> Result<Trai
     let (mut errors, mut held_out) = (Vec::new(), Vec::new());
     for (column, (residuals, spread)) in (plant.inputs()..).zip(residuals.iter().zip(spreads)) {
         let (deviation, actual) = (scales[column].deviation, records.column(column));
-        let predicted: Vec<f64> = actual.clone().zip(&residuals.errors).map(|(a, error)| a - deviation * error).collect();
+        let predicted: Vec<f64> =
+            actual.clone().zip(&residuals.errors).map(|(a, error)| a - deviation * error).collect();
         let score = Score::of(actual.zip(predicted.iter().copied()));
         errors.push(calibrate(options.method, score, residuals, deviation, spread));
         held_out.push(predicted);

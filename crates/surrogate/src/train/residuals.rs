@@ -38,7 +38,9 @@ impl Residuals {
             }
         }
         let outcomes = errors.into_iter().zip(fitted);
-        outcomes.map(|(errors, fitted)| Self { persistence: persistence(&errors, logged), errors, fitted: rms(fitted) }).collect()
+        outcomes
+            .map(|(errors, fitted)| Self { persistence: persistence(&errors, logged), errors, fitted: rms(fitted) })
+            .collect()
     }
 
     /// The noise in one row. A fit shrinks its own rows' errors by about the factor by which it swells the others'.
