@@ -53,7 +53,7 @@ fn bad_input_is_refused_by_name() {
     desk.refuses("can decode gone.log --dbc m.dbc -o out.csv", 1, "gone.log");
     desk.refuses("can decode empty.log --dbc m.dbc -o out.csv", 1, "no frames");
     desk.refuses("can decode m.dbc --dbc m.dbc -o out.csv", 1, "not a candump log");
-    desk.refuses("can decode bus.log --dbc bus.log -o out.csv", 1, "describes no message");
+    desk.refuses("can decode bus.log --dbc bus.log -o out.csv", 1, "not a DBC");
 }
 
 #[test]

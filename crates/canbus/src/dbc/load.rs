@@ -138,9 +138,13 @@ fn is_switch(source: &can_dbc::Signal) -> bool {
 
 fn connect_multiplexers(signals: &mut [Signal], sources: &[(&can_dbc::Signal, Additions)]) -> Result<(), String> {
     use MultiplexIndicator::{MultiplexedSignal, Multiplexor, MultiplexorAndMultiplexedSignal};
+    let nested = sources.iter().filter(|(source, _)| is_switch(source)).count() > 1;
     for (index, (source, added)) in sources.iter().enumerate() {
-        let (MultiplexedSignal(value) | MultiplexorAndMultiplexedSignal(value)) = source.multiplexer_indicator else {
-            continue;
+        let marked = match source.multiplexer_indicator {
+            MultiplexedSignal(value) | MultiplexorAndMultiplexedSignal(value) => Some(value..=value),
+            // Some tools mark a nested multiplexer with a bare M, and state its place in SG_MUL_VAL_ alone.
+            Multiplexor if !added.multiplexing.is_empty() => None,
+            _ => continue,
         };
         let selects = |other: &can_dbc::Signal| match added.multiplexing.first() {
             Some(rule) => other.name == rule.multiplexor_signal_name,
@@ -151,7 +155,10 @@ fn connect_multiplexers(signals: &mut [Signal], sources: &[(&can_dbc::Signal, Ad
             return Err(format!("signal {} is multiplexed, but has no multiplexer or several", source.name));
         };
         let ranges = added.multiplexing.iter().flat_map(|rule| &rule.mappings);
-        let values: Vec<_> = ranges.map(|range| range.min_value..=range.max_value).chain([value..=value]).collect();
+        let values: Vec<_> = ranges
+            .map(|range| range.min_value..=range.max_value)
+            .chain(marked.filter(|_| !nested || added.multiplexing.is_empty()))
+            .collect();
         signals[switch].pages.extend(values.iter().cloned());
         signals[index].selector = Some(Selector { switch, values });
     }

@@ -34,8 +34,8 @@ pub enum DbcError {
     TooLarge,
     #[error("{0}")]
     Syntax(String),
-    #[error("it describes no message (no line begins with BO_)")]
-    Empty,
+    #[error("it is not a DBC file: no line begins with VERSION, BO_ or another of the format's keywords")]
+    NotDbc,
     #[error("message {name}: {cause}")]
     Message { name: String, cause: String },
 }
@@ -65,12 +65,9 @@ impl Dbc {
 
     /// DBC files are Windows-1252 by convention.
     pub fn parse(bytes: &[u8]) -> Result<Self, DbcError> {
-        let text = statements::relevant(&encoding_rs::WINDOWS_1252.decode(bytes).0);
+        let text = statements::relevant(&encoding_rs::WINDOWS_1252.decode(bytes).0).ok_or(DbcError::NotDbc)?;
         let file = can_dbc::Dbc::try_from(text.as_str()).map_err(|error| DbcError::Syntax(error.to_string()))?;
         let (mut messages, left_out) = load::messages(&file)?;
-        if messages.is_empty() {
-            return Err(DbcError::Empty);
-        }
         // Of two messages with one identifier the later counts.
         let places: HashMap<_, _> = messages.iter().enumerate().map(|(place, message)| (message.id, place)).collect();
         let mut ids: Vec<_> = places.into_iter().collect();

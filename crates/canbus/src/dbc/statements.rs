@@ -4,20 +4,19 @@
 //! value, so none may stop a file from loading.
 
 /// The statements that matter, each on the one line where it began, so that the parser's line numbers hold.
-pub(super) fn relevant(text: &str) -> String {
+/// `None` for text without any statement of the format.
+pub(super) fn relevant(text: &str) -> Option<String> {
+    text.lines().find(|line| begins_with_keyword(line))?;
     let mut kept = String::new();
     let mut lines_kept = 0;
     for (line, statement) in split(text) {
         if matters(&statement) {
             kept.extend(std::iter::repeat_n('\n', line - lines_kept));
             lines_kept = line;
-            kept += &statement;
-            if statement.starts_with("SG_ ") && statement.trim_end().ends_with('"') {
-                kept += " Vector__XXX"; // The format's word for "no receiver", which some tools leave out.
-            }
+            kept += &mend(statement);
         }
     }
-    kept + "\n"
+    Some(kept + "\n")
 }
 
 fn matters(statement: &str) -> bool {
@@ -29,12 +28,25 @@ fn matters(statement: &str) -> bool {
     }
 }
 
+/// Supplies what some tools leave out: a signal's receiver, and the flag of an identifier too large to be standard,
+/// which the parser would cut down to another message's.
+fn mend(statement: String) -> String {
+    const EXTENDED: u32 = 1 << 31;
+    if statement.starts_with("SG_ ") {
+        return if statement.trim_end().ends_with('"') { statement + " Vector__XXX" } else { statement };
+    }
+    match statement.split_whitespace().find_map(|word| word.parse().ok()) {
+        Some(id @ 0x800..EXTENDED) => statement.replacen(&id.to_string(), &(id | EXTENDED).to_string(), 1),
+        _ => statement,
+    }
+}
+
 /// A statement ends at a semicolon, or before a line that begins with a keyword, outside of quotes.
 fn split(text: &str) -> Vec<(usize, String)> {
     let mut statements: Vec<(usize, String)> = Vec::new();
     let (mut quoted, mut ended) = (false, true);
     for (number, line) in text.lines().enumerate() {
-        ended |= !quoted && line.split([' ', '\t', ':']).find(|word| !word.is_empty()).is_some_and(is_keyword);
+        ended |= !quoted && begins_with_keyword(line);
         let mut previous = ' ';
         for (at, character) in line.char_indices().chain([(line.len(), ' ')]) {
             if !quoted && line[at..].starts_with("//") {
@@ -55,6 +67,7 @@ fn split(text: &str) -> Vec<(usize, String)> {
     statements
 }
 
-fn is_keyword(word: &str) -> bool {
+fn begins_with_keyword(line: &str) -> bool {
+    let word = line.split([' ', '\t', ':']).find(|word| !word.is_empty()).unwrap_or_default();
     word == "VERSION" || word.ends_with('_') && word.bytes().all(|byte| byte.is_ascii_uppercase() || byte == b'_')
 }

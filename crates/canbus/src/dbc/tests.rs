@@ -34,6 +34,13 @@ fn extended_and_standard_identifiers_are_told_apart() {
 }
 
 #[test]
+fn a_large_identifier_is_extended_even_without_its_flag() {
+    let dbc = load("BO_ 65536 E: 4 N\n SG_ e : 0|32@1+ (1,0) [0|0] \"\" N\nSIG_VALTYPE_ 65536 e : 1;");
+    assert_decodes(&dbc, "00010000#0000C03F", &[("e", 1.5)]);
+    assert_decodes(&dbc, "000#0000C03F", &[]);
+}
+
+#[test]
 fn a_degree_sign_and_both_exponents_load() {
     let dbc = Dbc::parse(b"BO_ 1 M: 1 N\r\n SG_ t : 0|8@1+ (1e-3,2E+1) [0|1E3] \"\xb0C\" N\r\n").unwrap();
     assert_eq!(dbc.channels()[0].unit, "°C");
@@ -66,6 +73,7 @@ fn multiplexers_cascade_both_ways() {
     let dbc = load(CASCADE);
     let values = [("deep", 42.0), ("inner", 9.0), ("outer", 1.0)];
     assert_decodes(&dbc, "001#01092A", &values);
+    assert_decodes(&load(&CASCADE.replace("m1M", "M")), "001#000500", &[("plain", 5.0), ("outer", 0.0)]);
     assert_decodes(&dbc, "001#000500", &[("plain", 5.0), ("outer", 0.0)]);
     let frame = dbc.messages()[0].encode(|signal| values.iter().find(|value| value.0 == signal.name).unwrap().1);
     assert_eq!(frame.to_string(), "001#01092A");
@@ -113,7 +121,7 @@ fn dialects_of_what_decoding_does_not_need_do_no_harm() {
 #[test]
 fn a_bad_file_is_refused_with_its_cause() {
     for (text, cause) in [
-        ("time,value\n1,2", "no message"),
+        ("time,value\n1,2", "not a DBC"),
         ("VERSION \"\"\n\nBO_ 1 M: 1 N\n SG_ a : 0|8@2+ (1,0) [0|0] \"\" N", "4:"),
         ("BO_ 1 M: 2 N\n SG_ a : 0|16@1+ (1,0) [0|0] \"\" N\nSIG_VALTYPE_ 1 a : 1;", "float of 16 bits"),
         ("BO_ 1 M: 1 N\n SG_ a m1 : 0|8@1+ (1,0) [0|0] \"\" N", "no multiplexer"),
