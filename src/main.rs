@@ -2,7 +2,7 @@
 
 mod commands;
 
-use std::{io, process::ExitCode};
+use std::{error::Error, io, process::ExitCode};
 
 use clap::Parser;
 
@@ -13,7 +13,7 @@ fn main() -> ExitCode {
         Err(error) => match error.downcast::<clap::Error>() {
             Ok(usage) => usage.exit(),
             Err(error) => {
-                eprintln!("error: {error:#}");
+                eprintln!("error: {}", error.chain().map(describe).collect::<Vec<_>>().join(": "));
                 ExitCode::FAILURE
             }
         },
@@ -24,4 +24,9 @@ fn main() -> ExitCode {
 fn reader_left(error: &anyhow::Error) -> bool {
     let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
     causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe)
+}
+
+/// A server's refusal is shown as its message alone.
+fn describe(cause: &(dyn Error + 'static)) -> String {
+    cause.downcast_ref::<tonic::Status>().map_or_else(|| cause.to_string(), |status| status.message().to_owned())
 }

@@ -4,6 +4,14 @@ mod can;
 mod files;
 mod optimize;
 mod surrogate;
+mod export;
+mod files;
+mod model;
+mod remote;
+mod serve;
+mod site;
+mod status;
+mod token;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -28,6 +36,24 @@ enum Command {
     Surrogate(surrogate::Command),
     /// Find the setpoints that cost least within a plant's limits
     Optimize(optimize::Command),
+    /// Run every service in one process, on SQLite
+    Up(serve::Up),
+    /// Run one service, on Redis and PostgreSQL
+    #[command(subcommand)]
+    Serve(serve::Serve),
+    /// Describe sites, and list them and their events
+    #[command(subcommand)]
+    Site(site::Command),
+    /// Upload, activate and list models
+    #[command(subcommand)]
+    Model(model::Command),
+    /// Make, revoke and list tokens, and read the audit log
+    #[command(subcommand)]
+    Token(token::Command),
+    /// Print the latest reading, filter verdict and advice of every site
+    Status(status::Status),
+    /// Print a site's stored records
+    Export(export::Export),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -39,6 +65,13 @@ impl Cli {
             Command::Gateway(command) => command.run(),
             Command::Surrogate(command) => command.run(),
             Command::Optimize(command) => command.run(),
+            Command::Up(command) => command.run(),
+            Command::Serve(command) => command.run(),
+            Command::Site(command) => command.run(),
+            Command::Model(command) => command.run(),
+            Command::Token(command) => command.run(),
+            Command::Status(command) => command.run(),
+            Command::Export(command) => command.run(),
             Command::Completions { shell } => {
                 clap_complete::generate(shell, &mut Cli::command(), "vocfleet", &mut std::io::stdout());
                 Ok(())

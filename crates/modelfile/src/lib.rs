@@ -44,6 +44,13 @@ pub fn id(file: &[u8]) -> String {
     sha256(file)[..16].to_owned()
 }
 
+/// The kind that a file claims to be, whether the envelope is all of it or sits in a safetensors header.
+pub fn kind_of(file: &[u8]) -> Option<&str> {
+    let start = file.windows(PREFIX.len()).position(|window| window == PREFIX.as_bytes())? + PREFIX.len();
+    let length = file[start..].iter().take(32).take_while(|byte| byte.is_ascii_lowercase()).count();
+    str::from_utf8(&file[start..start + length]).ok()
+}
+
 impl Format {
     /// JSON has no NaN or infinity: a model must hold `Option`s where a number can be absent.
     pub fn write(self, model: &impl Serialize) -> String {

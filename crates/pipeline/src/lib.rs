@@ -4,6 +4,7 @@
 //! its own batch N on another topic, so every topic has the same positions. Each batch names the one before it by a
 //! random link, which lets a reader take batches from the bus without trusting it.
 
+mod activation;
 mod append;
 pub mod archive;
 mod batch;
@@ -18,6 +19,7 @@ mod stage;
 mod tests;
 mod worker;
 
+pub use activation::activate_model;
 pub use append::{Append, NewEvent, record_event};
 pub use batch::{Batch, Cursor, Entry, Place};
 pub use checkpoint::checkpointed_state;

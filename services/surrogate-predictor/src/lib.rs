@@ -1,1 +1,10 @@
 //! Trains, versions and serves each plant's ensemble.
+
+use runtime::{Context, Routes};
+
+/// The gRPC services that the hub passes on to this one.
+pub const GRPC_SERVICES: &[&str] = &[];
+
+pub async fn start(_context: &Context, _routes: &mut Routes) -> anyhow::Result<()> {
+    Ok(())
+}
