@@ -50,6 +50,9 @@ pub fn listen(gateway: &Gateway, scanner: &Mutex<Scanner>, bus: usize, stop: &At
             gateway.faults.set(interface, "no module of the DBC file is heard");
         }
     }
+    let tally = scanner.lock().unwrap().tallies()[bus].clone();
+    let counts: Vec<_> = [format!("frames decoded: {}", tally.decoded)].into_iter().chain(tally.remarks()).collect();
+    tracing::info!("{interface}: {}", counts.join("; "));
 }
 
 /// Spools the scanner's scans as they are completed, and on `stop` also those under way.
