@@ -123,8 +123,13 @@ impl Rows {
             return true;
         }
         let is_text = |cell: &str| number::word(cell).is_none() && !self.is_marker(cell);
+        // Units, of which a dash means none.
+        let is_unit = |cell: &str| matches!(cell, "-" | "–") || is_text(cell);
+        if self.count == 0 && !self.record.iter().any(layout::is_data) && cells().any(is_unit) {
+            return true;
+        }
         let alone = self.record.cells.len() == 1 && self.table.headers.len() > 1;
-        let stands_apart = self.clock.is_some() || alone || (self.count == 0 && cells().any(is_text));
+        let stands_apart = self.clock.is_some() || alone;
         stands_apart
             && !cells().any(layout::is_data)
             && self.record.iter().any(|cell| is_text(cell) && !layout::is_data(cell))

@@ -39,7 +39,7 @@ fn every_spelling_of_a_table_reads_the_same() {
         "a\tb\tstamp\n1 234,5\t\t13.03.2026 15:30+01:00\npump on\n-0,25\t7\t13 Mar 2026 14:31 UTC\n",
         "# log\ntime|a|b\n1773412200|1.2345e3\ntime|a|b\n1773412260|-0.25|7",
         "time (UTC+9),a,b\r20260313T233000,1234.5,-\r2026/03/13 23:31,-0.25,7\r",
-        ",timestamp,a,b\n0,1773412200000,1234.5,\n1,1773412260000,-0.25,7\n",
+        ",timestamp,a,b\n,,-,-\n0,1773412200000,1234.5,\n1,1773412260000,-0.25,7\n",
     ] {
         assert_eq!(read(text, &Options::default()).unwrap_or_else(|error| error.to_string()), clean, "{text}");
     }
