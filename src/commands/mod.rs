@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod calibration;
 mod can;
 mod files;
 mod optimize;
@@ -25,6 +26,9 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    /// Turn gas sensors into concentrations
+    #[command(subcommand)]
+    Calibration(calibration::Command),
     /// Decode CAN logs
     #[command(subcommand)]
     Can(can::Command),
@@ -61,6 +65,7 @@ enum Command {
 impl Cli {
     pub fn run(self) -> anyhow::Result<()> {
         match self.command {
+            Command::Calibration(command) => command.run(),
             Command::Can(command) => command.run(),
             Command::Gateway(command) => command.run(),
             Command::Surrogate(command) => command.run(),

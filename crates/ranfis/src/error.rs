@@ -12,7 +12,9 @@ pub enum Error {
     Empty(String),
     #[error("{name} holds the value {value:e}, which is too large to be a measurement")]
     TooLarge { name: String, value: f64 },
-    #[error("the reference covers {reference} and the sensors cover {sensors}: they do not overlap")]
+    #[error(
+        "the reference covers {reference} and the sensors cover {sensors}: they do not overlap; check the time zone and the order of day and month"
+    )]
     NoOverlap { reference: String, sensors: String },
     #[error("the data does not determine a model")]
     Singular,

@@ -15,6 +15,7 @@ mod model;
 mod paper;
 mod recording;
 mod reference;
+mod report;
 mod scores;
 mod stats;
 
@@ -28,6 +29,7 @@ pub use model::{Conditions, FORMAT, Method, Model, State, Upkeep, train};
 pub use paper::PaperSettings;
 pub use recording::Recording;
 pub use reference::Alignment;
+pub use report::report;
 pub use scores::Scores;
 
 /// Told the share of a training run that is done, from 0 to 1.

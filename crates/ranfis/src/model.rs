@@ -1,3 +1,5 @@
+use std::fmt;
+
 use domain::{
     Micros,
     time::{DAY, MINUTE},
@@ -22,6 +24,17 @@ pub enum Method {
     OneRule,
     Ranfis(PaperSettings),
     Anfis(PaperSettings),
+}
+
+impl Method {
+    /// Whether it can be trained on these inputs, which is known before any data is read.
+    pub fn check(&self, layout: &Layout) -> Result<(), Error> {
+        layout.check()?;
+        match self {
+            Self::Auto | Self::OneRule => Ok(()),
+            Self::Ranfis(settings) | Self::Anfis(settings) => settings.check(layout),
+        }
+    }
 }
 
 /// What a model saw in training.
@@ -123,7 +136,7 @@ pub struct Model {
 }
 
 pub fn train(recording: &Recording, method: &Method, progress: Progress) -> Result<Model, Error> {
-    let mut conditions = Conditions::of(recording)?;
+    let (mut layout, mut conditions) = (recording.layout().clone(), Conditions::of(recording)?);
     let (engine, held_out) = match method {
         Method::Auto | Method::OneRule => {
             let (model, scores) = auto::train(recording, &mut conditions, *method == Method::Auto, progress)?;
@@ -131,10 +144,21 @@ pub fn train(recording: &Recording, method: &Method, progress: Progress) -> Resu
         }
         Method::Ranfis(settings) | Method::Anfis(settings) => {
             let (model, scores) = paper::train(recording, settings, matches!(method, Method::Ranfis(_)), progress)?;
+            layout.ambients.clear();
             (Engine::Paper(Box::new(model)), scores)
         }
     };
-    Ok(Model { layout: recording.layout().clone(), conditions, held_out, engine })
+    Ok(Model { layout, conditions, held_out, engine })
+}
+
+impl fmt::Display for Model {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let (sensors, rules, scores) = (self.layout.sensor_count(), self.rules(), &self.held_out);
+        let plural = |count| if count == 1 { "" } else { "s" };
+        let [low, high, rmse] = [self.conditions.range[0], self.conditions.range[1], scores.rmse].map(chart::number);
+        write!(out, "{} with {rules} rule{} on {sensors} sensor{}, ", self.method(), plural(rules), plural(sensors))?;
+        write!(out, "calibrated from {low} to {high}; held-out RMSE {rmse} over {} rows", scores.rows)
+    }
 }
 
 impl Model {
@@ -173,6 +197,12 @@ impl Model {
         if let Engine::Paper(engine) = &self.engine { engine.r() } else { None }
     }
 
+    /// The sensors that gave nothing to learn from, and are left out.
+    pub fn unusable_sensors(&self) -> Vec<&str> {
+        let Engine::Auto(engine) = &self.engine else { return Vec::new() };
+        self.layout.sensors().zip(engine.usable()).filter(|(_, is_usable)| !is_usable).map(|(name, _)| name).collect()
+    }
+
     /// The state before the first scan from the sensors that the model was trained on.
     pub fn start(&self) -> State {
         let memory = match &self.engine {
@@ -197,8 +227,10 @@ impl Model {
         }
     }
 
-    /// Notes that another sensor now stands at this place in the layout. It counts once aligned to its neighbours.
-    pub fn replace(&self, state: &mut State, sensor: usize) -> Result<(), Error> {
+    /// Notes that another sensor now feeds this channel. It counts once aligned to its neighbours.
+    pub fn replace(&self, state: &mut State, channel: &str) -> Result<(), Error> {
+        let sensor = self.layout.sensors().position(|name| name == channel);
+        let sensor = sensor.ok_or_else(|| Error::Layout(format!("the model has no sensor {channel:?}")))?;
         let (engine, memory) = self.auto(state, "align a new module")?;
         engine.replace(memory, sensor);
         Ok(())

@@ -53,6 +53,13 @@ impl Recording {
         })
     }
 
+    /// The same from a column for each channel, with the reference, if it is there, as the last.
+    pub fn from_columns(layout: Layout, times: &[Micros], columns: &[Vec<f64>]) -> Result<Self, Error> {
+        let (channels, reference) = columns.split_at(layout.width());
+        let values: Vec<_> = (0..times.len()).flat_map(|row| channels.iter().map(move |column| column[row])).collect();
+        Self::new(layout, times, &values, reference.first().map_or(&[], Vec::as_slice))
+    }
+
     pub fn layout(&self) -> &Layout {
         &self.layout
     }

@@ -1,10 +1,12 @@
 //! Lays an analyser's own log beside the scans, whatever its period and its clock.
 
+use std::fmt;
+
 use domain::{
     Micros,
-    time::{HOUR, timestamp},
+    time::{DAY, HOUR, timestamp},
 };
-use serde::Serialize;
+use jiff::SignedDuration;
 
 use crate::{
     Error, Recording,
@@ -21,12 +23,24 @@ const MAX_WINDOWS: usize = 20_000;
 const EVIDENCE: f64 = 4.0;
 
 /// How a reference was laid beside the scans.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Alignment {
     /// Added to the reference's times. It takes in the clock's error and the lag of the sampling line.
     pub offset: Micros,
     /// The reference's usual step.
     pub period: Micros,
+}
+
+impl fmt::Display for Alignment {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let [period, offset] = [self.period, self.offset.abs()].map(SignedDuration::from_micros);
+        write!(out, "the reference has a value every {period:#}")?;
+        match self.offset {
+            0 => write!(out, ", and its times were taken as they are"),
+            ..0 => write!(out, ", and its times were moved {offset:#} earlier"),
+            _ => write!(out, ", and its times were moved {offset:#} later"),
+        }
+    }
 }
 
 /// A series whose mean over any stretch of time is quick to find.
@@ -98,6 +112,9 @@ impl Recording {
         let (Some(first), Some(last)) = (samples.first(), samples.last()) else {
             return Err(Error::Empty("the reference's file".to_owned()));
         };
+        if offset.is_some_and(|offset| offset.unsigned_abs() > 36_525 * DAY as u64) {
+            return Err(Error::Setting("the reference's offset must be less than a century".to_owned()));
+        }
         let series = Series::new(samples.iter().copied());
         let (period, scan_period) = (usual_step(series.times.iter().copied()), self.period());
         let offset = offset.unwrap_or_else(|| {

@@ -3,6 +3,8 @@
 //! Sensors that are poisoned together still agree, so only a known gas can show it. The rules say what level that gas
 //! should give, and each sensor is trimmed onto it. That happens before the rules, so their curve still holds.
 
+use std::fmt;
+
 use domain::{Micros, time::HOUR};
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +34,19 @@ pub struct Check {
     pub values: Vec<f64>,
 }
 
+impl Check {
+    /// From the scans, `width` values each, that were taken while the gas flowed until `time`. The first half of them
+    /// is left for the sensors to settle.
+    pub fn of_scans(time: Micros, concentration: f64, width: usize, scans: &[f64]) -> Result<Self, Error> {
+        if scans.is_empty() {
+            return Err(Error::Check("there are no scans from the time of the check".to_owned()));
+        }
+        let settled = &scans[scans.len() / width / 2 * width..];
+        let steady = |channel| median_present(&settled[channel..].iter().copied().step_by(width).collect::<Vec<_>>());
+        Ok(Self { time, concentration, values: (0..width).map(steady).collect() })
+    }
+}
+
 #[derive(Clone, Copy, Debug, Serialize)]
 pub struct CheckOutcome {
     /// What the model read of the gas, before and after the correction.
@@ -39,6 +54,13 @@ pub struct CheckOutcome {
     pub after: f64,
     /// The weakest array's response as a share of its response in training. Only a span check shows it.
     pub gain: Option<f64>,
+}
+
+impl fmt::Display for CheckOutcome {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "read {}, and now reads {}", chart::number(self.before), chart::number(self.after))?;
+        self.gain.map_or(Ok(()), |gain| write!(out, "; the sensors have {:.0}% of their gain", 100.0 * gain))
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

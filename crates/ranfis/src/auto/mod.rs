@@ -88,6 +88,10 @@ impl Model {
         self.joint.as_ref().unwrap_or(&self.alone[0]).anfis.rules()
     }
 
+    pub fn usable(&self) -> impl Iterator<Item = bool> {
+        self.front.arrays.iter().flat_map(|array| &array.sensors).map(Option::is_some)
+    }
+
     pub fn fits(&self, layout: &Layout) -> bool {
         let arrays = layout.arrays.len();
         let fits = |head: &Head| head.leader < arrays && head.anfis.takes(self.front.inputs());

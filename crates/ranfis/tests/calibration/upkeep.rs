@@ -4,13 +4,12 @@ use simulator::array::{Air, Fault, Modules, SensorType, SensorType::*};
 
 use crate::duct::{ALL_TYPES, MODULES, MQ135, Point, air};
 
-/// Lets `flowing` ppm settle, and records the next five minutes as a check with `stated` ppm.
+/// Lets `flowing` ppm flow for ten minutes, and records that as a check with `stated` ppm.
 fn check_as(point: &mut Point, flowing: f64, stated: f64) -> Result<CheckOutcome, Error> {
     let gas = Air { ppm: flowing, ..air(point.duct.time) };
-    let scans: Vec<_> = (0..60).map(|_| point.duct.scan_in(gas)).skip(30).collect();
-    let values =
-        (0..scans[0].len()).map(|channel| scans.iter().map(|scan| scan[channel]).sum::<f64>() / 30.0).collect();
-    point.model.check(&mut point.state, &Check { time: point.duct.time, concentration: stated, values })
+    let scans: Vec<_> = (0..60).flat_map(|_| point.duct.scan_in(gas)).collect();
+
+    point.model.check(&mut point.state, &Check::of_scans(point.duct.time, stated, scans.len() / 60, &scans)?)
 }
 
 fn check(point: &mut Point, ppm: f64) -> CheckOutcome {
@@ -40,6 +39,7 @@ fn zero_and_span_undo_a_common_drift_in_either_order() {
         point.run(DAY);
         assert!(point.clone().run(HOUR).rmse() > 15.0);
         gases.into_iter().for_each(|gas| _ = check(&mut point, gas));
+        point.run(HOUR / 12);
         let rmse = point.run(HOUR).rmse();
         assert!(rmse < 3.0, "{gases:?}: {rmse}");
     }
@@ -70,7 +70,7 @@ fn a_check_that_cannot_be_right_changes_nothing() {
 
 fn swap(point: &mut Point, module: usize) {
     point.duct.modules.replace(module);
-    point.model.replace(&mut point.state, module).unwrap();
+    point.model.replace(&mut point.state, &format!("mq135_{module}")).unwrap();
 }
 
 #[test]
@@ -106,7 +106,7 @@ fn a_new_module_shows_that_its_neighbours_have_lost_their_gain() {
 fn a_shared_model_is_uncertain_on_other_modules_until_they_are_checked() {
     let mut point = MQ135.clone();
     point.duct.modules = Modules::new(MODULES, 99);
-    (0..MODULES).for_each(|sensor| point.model.replace(&mut point.state, sensor).unwrap());
+    point.model.layout.sensors().for_each(|sensor| point.model.replace(&mut point.state, sensor).unwrap());
     let borrowed = point.run(DAY);
     assert!(borrowed.good() == 0.0 && borrowed.rmse() < 50.0, "{}", borrowed.rmse());
     assert!(borrowed.share(|estimate, truth| (estimate.low..=estimate.high).contains(&truth)) > 0.9);
