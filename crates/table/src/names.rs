@@ -37,13 +37,14 @@ pub fn matches(headers: &[String], name: &str) -> Vec<usize> {
     let name = name.trim();
     let loose = plain(name);
     let position = name.strip_prefix('#').and_then(|number| number.parse::<usize>().ok());
-    let tests: [&dyn Fn(usize, &str) -> bool; 4] = [
+    type Test<'a> = &'a dyn Fn(usize, &str) -> bool;
+    let tests: [Test; 4] = [
         &|_, header| header == name,
         &|index, _| position == Some(index + 1),
         &|_, header| position.is_none() && !loose.is_empty() && plain(header) == loose,
         &|_, header| !loose.is_empty() && header.split_once(['(', '[']).is_some_and(|(bare, _)| plain(bare) == loose),
     ];
-    let passing = |test: &&dyn Fn(usize, &str) -> bool| -> Vec<usize> {
+    let passing = |test: &Test| -> Vec<usize> {
         (0..headers.len()).filter(|&index| test(index, &headers[index])).collect()
     };
     tests.iter().map(passing).find(|found| !found.is_empty()).unwrap_or_default()
