@@ -73,7 +73,7 @@ async fn start(
     let grpc = runtime::guarded(context, settings, routes)?;
     let itself = Connection::in_process(tonic::service::Routes::from(grpc.clone()));
     own.iter().for_each(|service| context.peers.set(*service, itself.clone()));
-    let pages = None;
+    let pages = is_hub.then(|| console::router(itself, settings.tls_cert.is_some()));
     if let Some(address) = settings.probes_listen {
         runtime::serve_probes(context, address)?;
     }
