@@ -3,13 +3,11 @@
 //! Delays run on the time of the site's data, so a backlog gives the alarms that live data would have, and a dead
 //! uplink gives none of its own. All causes of one kind on one subject share an alarm.
 
-mod digest;
 mod kind;
 
 use domain::{Micros, time::MINUTE};
 use serde::{Deserialize, Serialize};
 
-pub use digest::Digest;
 pub use kind::*;
 
 /// Causes named in an alarm's message.
@@ -36,7 +34,6 @@ pub struct Observation<'a> {
 /// An alarm as it stands after being raised, joined by another cause, or cleared.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Change {
-    pub alarm_id: i64,
     pub kind: String,
     pub subject: String,
     pub message: String,
@@ -67,7 +64,6 @@ struct Watch {
 /// One site's open and pending alarms.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Alarms {
-    last_id: i64,
     watches: Vec<Watch>,
 }
 
@@ -80,9 +76,9 @@ impl Alarms {
         }
         let Some(index) = known.or(seen.active.then(|| self.watches.len() - 1)) else { return };
         let watch = &mut self.watches[index];
-        watch.advance(seen.time, &mut self.last_id, changes);
+        watch.advance(seen.time, changes);
         watch.observe(seen);
-        watch.advance(seen.time, &mut self.last_id, changes);
+        watch.advance(seen.time, changes);
         if seen.timing == Timing::Momentary {
             watch.observe(Observation { active: false, ..seen });
         }
@@ -92,7 +88,7 @@ impl Alarms {
     /// Lets delays run out, as data of this time has arrived.
     pub fn advance(&mut self, time: Micros, changes: &mut Vec<Change>) {
         self.watches.retain_mut(|watch| {
-            watch.advance(time, &mut self.last_id, changes);
+            watch.advance(time, changes);
             !watch.causes.is_empty()
         });
     }
@@ -103,14 +99,10 @@ impl Alarms {
             let before = watch.causes.len();
             watch.causes.retain(|cause| applies(&watch.kind, &watch.subject, &cause.part));
             if watch.causes.len() < before {
-                watch.settle(time, false, &mut self.last_id, changes);
+                watch.settle(time, false, changes);
             }
             !watch.causes.is_empty()
         });
-    }
-
-    pub fn is_open(&self, kind: &str) -> bool {
-        self.watches.iter().any(|watch| watch.kind == kind && watch.open.is_some())
     }
 }
 
@@ -131,7 +123,7 @@ impl Watch {
         self.forget_ended();
     }
 
-    fn advance(&mut self, time: Micros, last_id: &mut i64, changes: &mut Vec<Change>) {
+    fn advance(&mut self, time: Micros, changes: &mut Vec<Change>) {
         while let Some(due) = self.causes.iter().filter_map(|cause| cause.flips_at).min().filter(|due| *due <= time) {
             let mut joined = false;
             for cause in self.causes.iter_mut().filter(|cause| cause.flips_at == Some(due)) {
@@ -139,7 +131,7 @@ impl Watch {
                 joined |= cause.standing;
             }
             self.forget_ended();
-            self.settle(due, joined, last_id, changes);
+            self.settle(due, joined, changes);
         }
     }
 
@@ -147,7 +139,7 @@ impl Watch {
         self.causes.retain(|cause| cause.standing || cause.flips_at.is_some());
     }
 
-    fn settle(&mut self, time: Micros, joined: bool, last_id: &mut i64, changes: &mut Vec<Change>) {
+    fn settle(&mut self, time: Micros, joined: bool, changes: &mut Vec<Change>) {
         let standing: Vec<_> = self.causes.iter().filter(|cause| cause.standing).map(|c| c.message.as_str()).collect();
         if standing.is_empty() {
             changes.extend(self.open.take().map(|alarm| Change {
@@ -161,9 +153,8 @@ impl Watch {
                 message += &format!("; and {} more", standing.len() - NAMED);
             }
             let alarm = self.open.get_or_insert_with(|| {
-                *last_id += 1;
                 let (kind, subject) = (self.kind.clone(), self.subject.clone());
-                Change { alarm_id: *last_id, kind, subject, raised: time, ..Change::default() }
+                Change { kind, subject, raised: time, ..Change::default() }
             });
             (alarm.message, alarm.time) = (message, time);
             changes.push(alarm.clone());
@@ -180,7 +171,7 @@ mod tests {
         Observation { kind, subject: "stack", part, time: minute * MINUTE, active, message: part, timing }
     }
 
-    /// Each change as its alarm, its minute and whether it clears, once data up to minute `until` has come.
+    /// Each change as the minute its alarm was raised, its own minute and whether it clears, once data up to minute `until` has come.
     fn run(observations: &[Observation], until: i64) -> (Vec<(i64, i64, bool)>, Vec<Change>) {
         let (mut alarms, mut changes) = (Alarms::default(), Vec::new());
         for observation in observations {
@@ -188,14 +179,14 @@ mod tests {
             alarms = postcard::from_bytes(&postcard::to_stdvec(&alarms).unwrap()).unwrap();
         }
         alarms.advance(until * MINUTE, &mut changes);
-        (changes.iter().map(|c| (c.alarm_id, c.time / MINUTE, c.cleared.is_some())).collect(), changes)
+        (changes.iter().map(|c| (c.raised / MINUTE, c.time / MINUTE, c.cleared.is_some())).collect(), changes)
     }
 
     #[test]
     fn a_flicker_neither_raises_nor_clears() {
         let turns = [(0, true), (4, false), (10, true), (12, true), (20, false), (24, true), (30, false), (40, true)];
         let observations = turns.map(|(minute, active)| seen("sensor_failed", "pid1", minute, active));
-        assert_eq!(run(&observations, 45).0, [(1, 15, false), (1, 35, true), (2, 45, false)]);
+        assert_eq!(run(&observations, 45).0, [(15, 15, false), (15, 35, true), (45, 45, false)]);
     }
 
     #[test]
@@ -209,7 +200,7 @@ mod tests {
         let mut observations: Vec<_> = names.iter().map(|name| seen("sensor_failed", name, 0, true)).collect();
         observations.extend(names.iter().zip(10..).map(|(name, minute)| seen("sensor_failed", name, minute, false)));
         let (summary, changes) = run(&observations, 60);
-        assert_eq!(summary, [(1, 5, false), (1, 38, true)]);
+        assert_eq!(summary, [(5, 5, false), (5, 38, true)]);
         assert_eq!(changes[0].message, "s1; s2; s3; s4; s5; and 19 more");
     }
 
@@ -217,14 +208,14 @@ mod tests {
     fn a_second_cause_is_news_but_a_repeat_is_not() {
         let turns = [("hour", 0), ("hour", 60), ("day", 90)];
         let (summary, changes) = run(&turns.map(|(part, minute)| seen(LIMIT_EXCEEDED, part, minute, true)), 90);
-        assert_eq!(summary, [(1, 0, false), (1, 90, false)]);
+        assert_eq!(summary, [(0, 0, false), (0, 90, false)]);
         assert_eq!((changes[1].message.as_str(), changes[1].raised), ("hour; day", 0));
     }
 
     #[test]
     fn repeated_losses_are_one_alarm() {
         let losses = [0, 20, 40, 200].map(|minute| seen("scans_lost", "", minute, true));
-        assert_eq!(run(&losses, 200).0, [(1, 0, false), (1, 100, true), (2, 200, false)]);
+        assert_eq!(run(&losses, 200).0, [(0, 0, false), (0, 100, true), (200, 200, false)]);
     }
 
     #[test]
@@ -232,6 +223,6 @@ mod tests {
         let (mut alarms, mut changes) = (Alarms::default(), Vec::new());
         alarms.observe(seen(LIMIT_EXCEEDED, "hour", 0, true), &mut changes);
         alarms.retain(MINUTE, |_, _, part| part != "hour", &mut changes);
-        assert_eq!((changes[1].cleared, alarms.is_open(LIMIT_EXCEEDED)), (Some(MINUTE), false));
+        assert_eq!((changes[1].cleared, alarms.watches.len()), (Some(MINUTE), 0));
     }
 }
