@@ -4,3 +4,6 @@ pub mod array;
 pub mod rotor;
 
 pub mod frames;
+pub mod bed;
+pub mod booth;
+pub mod campaign;
