@@ -8,6 +8,6 @@ mod unit;
 
 pub use quality::{OperatingState, Quality, StateSource};
 pub use site::Site;
-pub use solvent::Solvent;
+pub use solvent::{Liquid, Solvent};
 pub use time::Micros;
 pub use unit::Unit;
