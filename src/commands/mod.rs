@@ -2,16 +2,16 @@
 
 mod calibration;
 mod can;
-mod files;
-mod optimize;
-mod surrogate;
 mod export;
 mod files;
+mod files;
 mod model;
+mod optimize;
 mod remote;
 mod serve;
 mod site;
 mod status;
+mod surrogate;
 mod token;
 
 use clap::{CommandFactory, Parser, Subcommand};

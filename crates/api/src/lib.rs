@@ -7,7 +7,7 @@ pub mod request;
 pub use connection::{ConnectError, Connection};
 pub use convert::{micros, timestamp};
 pub use prost::Message;
-pub use prost_types::Timestamp;
+pub use prost_types::{Duration, Timestamp};
 
 #[allow(clippy::all)]
 pub mod v1 {

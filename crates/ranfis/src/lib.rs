@@ -13,6 +13,7 @@ mod layout;
 mod linalg;
 mod model;
 mod paper;
+mod recalibrate;
 mod recording;
 mod reference;
 mod report;
@@ -27,8 +28,9 @@ pub use health::{Condition, Health, Status};
 pub use layout::{Array, Layout};
 pub use model::{Conditions, FORMAT, Method, Model, State, Upkeep, train};
 pub use paper::PaperSettings;
+pub use recalibrate::{HeldOut, Recalibration, Verdict, recalibrate};
 pub use recording::Recording;
-pub use reference::Alignment;
+pub use reference::{Alignment, LARGEST_OFFSET};
 pub use report::report;
 pub use scores::Scores;
 

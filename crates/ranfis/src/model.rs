@@ -116,6 +116,13 @@ pub struct State {
 }
 
 impl State {
+    /// Notes that a reference bore the readings out at `time`, which proves the sensors' gain as a span check does.
+    pub fn confirm(&mut self, time: Micros) {
+        if let Memory::Auto(state) = &mut self.memory {
+            state.confirm(time);
+        }
+    }
+
     /// Each sensor's health, in the layout's order.
     pub fn health(&self) -> impl Iterator<Item = Health> {
         let (auto, paper) = match &self.memory {
@@ -132,6 +139,8 @@ pub struct Model {
     pub conditions: Conditions,
     /// The error on time that was held out of the fit.
     pub held_out: Scores,
+    /// Whether it is meant for other modules of the type that it was trained on.
+    pub is_shared: bool,
     engine: Engine,
 }
 
@@ -148,7 +157,7 @@ pub fn train(recording: &Recording, method: &Method, progress: Progress) -> Resu
             (Engine::Paper(Box::new(model)), scores)
         }
     };
-    Ok(Model { layout, conditions, held_out, engine })
+    Ok(Model { layout, conditions, held_out, is_shared: false, engine })
 }
 
 impl fmt::Display for Model {
@@ -157,6 +166,7 @@ impl fmt::Display for Model {
         let plural = |count| if count == 1 { "" } else { "s" };
         let [low, high, rmse] = [self.conditions.range[0], self.conditions.range[1], scores.rmse].map(chart::number);
         write!(out, "{} with {rules} rule{} on {sensors} sensor{}, ", self.method(), plural(rules), plural(sensors))?;
+        out.write_str(if self.is_shared { "shared, " } else { "" })?;
         write!(out, "calibrated from {low} to {high}; held-out RMSE {rmse} over {} rows", scores.rows)
     }
 }
@@ -203,10 +213,28 @@ impl Model {
         self.layout.sensors().zip(engine.usable()).filter(|(_, is_usable)| !is_usable).map(|(name, _)| name).collect()
     }
 
-    /// The state before the first scan from the sensors that the model was trained on.
+    /// The same model for other modules of this type. It begins with every sensor new and unproven.
+    pub fn shared(self) -> Result<Self, Error> {
+        let is_auto = matches!(self.engine, Engine::Auto(_));
+        if is_auto { Ok(Self { is_shared: true, ..self }) } else { Err(Error::NeedsAuto("be shared")) }
+    }
+
+    /// The same model with its channels under other names.
+    pub fn with_layout(&self, layout: Layout) -> Self {
+        assert!(layout.spans().eq(self.layout.spans()) && layout.width() == self.layout.width(), "the same shape");
+        Self { layout, ..self.clone() }
+    }
+
+    /// The state before the first scan.
     pub fn start(&self) -> State {
         let memory = match &self.engine {
-            Engine::Auto(engine) => Memory::Auto(engine.start()),
+            Engine::Auto(engine) => {
+                let mut memory = engine.start();
+                (0..self.layout.sensor_count())
+                    .filter(|_| self.is_shared)
+                    .for_each(|sensor| engine.replace(&mut memory, sensor));
+                Memory::Auto(memory)
+            }
             Engine::Paper(engine) => Memory::Paper(engine.start()),
         };
         State { upkeep: Upkeep::default(), memory }

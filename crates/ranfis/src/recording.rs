@@ -2,21 +2,24 @@ use std::ops::Range;
 
 use domain::{Micros, time::SECOND};
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Error, Layout, anfis::Samples, stats};
 
 const MIN_ROWS: usize = 30;
+const LEAD_IN: usize = 1000;
 /// Squares of larger values, summed over a file, would overflow.
 const LARGEST_VALUE: f64 = 1e100;
 
 /// A reference value, and the scans over which it was taken.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Target {
     pub rows: Range<usize>,
     pub value: f64,
 }
 
 /// Scans in time order, some of them beside a reference analyser.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Recording {
     layout: Layout,
     pub(crate) times: Vec<Micros>,
@@ -119,6 +122,38 @@ impl Recording {
         let pick = |scan: &[f64], source: &Option<usize>| source.map_or(f64::NAN, |source| scan[source]);
         let values = self.scans().flat_map(|(_, scan)| sources.iter().map(move |source| pick(scan, source))).collect();
         Self { values, times: self.times.clone(), targets: self.targets.clone(), layout }
+    }
+
+    /// Without the arrays and ambients that never had a value, or the modules beyond the last that had one.
+    /// `None` if no sensor is left.
+    pub fn without_silent_channels(&self) -> Option<Self> {
+        let heard = |(channel, name)| self.column(channel).any(f64::is_finite).then_some(name);
+        let heard: Vec<_> = self.layout.channels().enumerate().filter_map(heard).collect();
+        let mut layout = self.layout.clone();
+        for array in &mut layout.arrays {
+            let last = array.channels.iter().rposition(|name| heard.contains(&name.as_str()));
+            array.channels.truncate(last.map_or(0, |last| last + 1));
+        }
+        layout.arrays.retain(|array| !array.channels.is_empty());
+        layout.ambients.retain(|name| heard.contains(&name.as_str()));
+        (!layout.arrays.is_empty()).then(|| self.narrowed(layout))
+    }
+
+    fn reference_rows(&self) -> Range<usize> {
+        self.targets.first().zip(self.targets.last()).map_or(0..0, |(first, last)| first.rows.start..last.rows.end)
+    }
+
+    /// The times of the first and the last scan that have a reference.
+    pub fn reference_span(&self) -> Range<Micros> {
+        let times = &self.times[self.reference_rows()];
+        times.first().zip(times.last()).map_or(0..0, |(&first, &last)| first..last)
+    }
+
+    /// Only the scans beside the reference, and enough before them for the trends to settle.
+    pub fn around_reference(&self) -> Self {
+        let (rows, mut kept) = (self.reference_rows(), Self::empty(self.layout.clone()));
+        kept.extend(self, rows.start.saturating_sub(LEAD_IN)..rows.end);
+        kept
     }
 
     /// Drops what a channel recorded before `time`, as when another sensor stood there.

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Far enough for a clock that is set to any other zone.
-const LARGEST_OFFSET: Micros = 14 * HOUR + HOUR / 2;
+pub const LARGEST_OFFSET: Micros = 14 * HOUR + HOUR / 2;
 const COARSE_WINDOWS: Micros = 600;
 const MAX_WINDOWS: usize = 20_000;
 /// Another offset must fit better by this many standard errors.

@@ -3,7 +3,7 @@
 pub mod array;
 pub mod rotor;
 
-pub mod frames;
 pub mod bed;
 pub mod booth;
 pub mod campaign;
+pub mod frames;

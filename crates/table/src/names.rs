@@ -44,9 +44,8 @@ pub fn matches(headers: &[String], name: &str) -> Vec<usize> {
         &|_, header| position.is_none() && !loose.is_empty() && plain(header) == loose,
         &|_, header| !loose.is_empty() && header.split_once(['(', '[']).is_some_and(|(bare, _)| plain(bare) == loose),
     ];
-    let passing = |test: &Test| -> Vec<usize> {
-        (0..headers.len()).filter(|&index| test(index, &headers[index])).collect()
-    };
+    let passing =
+        |test: &Test| -> Vec<usize> { (0..headers.len()).filter(|&index| test(index, &headers[index])).collect() };
     tests.iter().map(passing).find(|found| !found.is_empty()).unwrap_or_default()
 }
 

@@ -6,12 +6,15 @@ use domain::{
     Micros,
     time::{DAY, MINUTE, timestamp},
 };
-use jiff::Timestamp;
+
 use ranfis::{Check, Health, Model, State, Upkeep};
 use table::{CsvWriter, Output, Row};
 
-use super::{names, usage};
-use crate::commands::files::{self, OutputFlag, TableFlags};
+use super::{names, read_model, usage};
+use crate::commands::{
+    files::{OutputFlag, TableFlags},
+    remote::parse_time,
+};
 
 const UPKEEP: &str = "Upkeep (times are RFC 3339, such as 2026-03-02T08:00Z)";
 
@@ -50,7 +53,7 @@ struct GasCheck {
 }
 
 fn moment(text: &str) -> anyhow::Result<Micros> {
-    Ok(text.trim().parse::<Timestamp>()?.as_microsecond())
+    Ok(parse_time(text.trim())?)
 }
 
 fn gas_check(text: &str) -> anyhow::Result<GasCheck> {
@@ -69,7 +72,7 @@ fn swap(text: &str) -> anyhow::Result<(Micros, Vec<String>)> {
 
 impl Apply {
     pub fn run(mut self) -> anyhow::Result<()> {
-        let model = Model::from_file(&files::read(&self.model)?).with_context(|| self.model.display().to_string())?;
+        let model = read_model(&self.model)?;
         let sensors: Vec<_> = model.layout.sensors().collect();
         if let Some(name) = self.replaced.iter().flat_map(|swap| &swap.1).find(|name| !sensors.contains(&name.as_str()))
         {

@@ -1,9 +1,14 @@
 //! `vocfleet calibration`
 
 mod apply;
+mod service;
 mod train;
 
+use std::path::{Path, PathBuf};
+
+use anyhow::Context;
 use clap::Subcommand;
+use ranfis::Model;
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -11,6 +16,15 @@ pub enum Command {
     Train(Box<train::Train>),
     /// Turn sensor values into concentrations: time,value,low,high,quality,reason
     Apply(Box<apply::Apply>),
+    /// Copy a model for use on other modules of the same type, where it is uncertain until a span check
+    Share {
+        model: PathBuf,
+        /// Where to write the copy
+        #[arg(short, long, value_name = "MODEL")]
+        output: PathBuf,
+    },
+    #[command(flatten)]
+    InService(service::Command),
 }
 
 impl Command {
@@ -18,8 +32,14 @@ impl Command {
         match self {
             Self::Train(train) => train.run(),
             Self::Apply(apply) => apply.run(),
+            Self::Share { model, output } => Ok(table::write_atomic(&output, read_model(&model)?.shared()?.to_file())?),
+            Self::InService(command) => command.run(),
         }
     }
+}
+
+fn read_model(path: &Path) -> anyhow::Result<Model> {
+    Model::from_file(&super::files::read(path)?).with_context(|| path.display().to_string())
 }
 
 fn usage(problem: impl std::fmt::Display) -> anyhow::Error {

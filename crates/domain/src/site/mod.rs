@@ -2,6 +2,7 @@
 
 mod bed;
 mod limit;
+mod operation;
 mod plant;
 mod point;
 mod problems;
@@ -13,6 +14,7 @@ use serde::Deserialize;
 
 pub use bed::*;
 pub use limit::*;
+pub use operation::*;
 pub use plant::*;
 pub use point::*;
 pub use problems::{DescriptionError, Problems, is_valid_id};

@@ -1,6 +1,8 @@
+use std::collections::{BTreeMap, HashSet};
+
 use serde::Deserialize;
 
-use super::{Limit, Problems, Site, Subject};
+use super::{Limit, Problems, Running, Site, Subject};
 use crate::{Solvent, Unit};
 
 /// A place where concentration is measured.
@@ -21,6 +23,24 @@ pub struct Point {
     pub solvent: Solvent,
     /// Normal cubic metres an hour while the plant runs.
     pub airflow: Option<f64>,
+    /// How many modules an array's pattern stands for.
+    pub modules: Option<u8>,
+    /// Each sensor type's channels, a module at a time. If left out, those that the model in force names.
+    #[serde(default)]
+    pub arrays: BTreeMap<String, Channels>,
+    /// The channels of temperature, humidity and the like.
+    #[serde(default)]
+    pub ambients: Vec<String>,
+    /// A channel that already holds the concentration, in place of sensors and a model.
+    pub analyser: Option<String>,
+    pub running: Option<Running>,
+    /// How long after standing idle the plant counts as starting up.
+    #[serde(default)]
+    pub start_up_minutes: u16,
+    /// How long sensors need after a loss of power.
+    pub warm_up_minutes: Option<u16>,
+    /// How long readings stay good after a reference visit or a span check.
+    pub check_days: Option<u16>,
     #[serde(default, rename = "limit")]
     pub limits: Vec<Limit>,
 }
@@ -33,7 +53,45 @@ pub enum Side {
     Outlet,
 }
 
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, expecting = "a list of channels, or a pattern such as \"pid_{n}\"")]
+pub enum Channels {
+    /// `{n}` stands for the module's position, counted from 1.
+    Pattern(String),
+    List(Vec<String>),
+}
+
 impl Point {
+    pub fn array(&self, name: &str) -> Option<Vec<String>> {
+        Some(match self.arrays.get(name)? {
+            Channels::List(channels) => channels.clone(),
+            Channels::Pattern(pattern) => {
+                (1..=self.modules.unwrap_or(0)).map(|module| pattern.replace("{n}", &module.to_string())).collect()
+            }
+        })
+    }
+
+    fn check_sensors(&self, problems: &mut Problems) {
+        let mut require =
+            |holds, problem: &str| problems.require(holds, format_args!("point {:?}: {problem}", self.id));
+        require(self.analyser.is_none() || self.arrays.is_empty(), "it has both an analyser and arrays");
+        require(self.arrays.len() <= 8 && self.ambients.len() <= 16, "it may have up to 8 arrays and 16 ambients");
+        require(self.check_days != Some(0), "check_days must be above zero");
+        let mut channels = self.ambients.clone();
+        for name in self.arrays.keys() {
+            let array = self.array(name).unwrap_or_default();
+            require(
+                (1..=64).contains(&array.len()),
+                &format!("array {name:?} needs 1 to 64 channels, or a pattern and `modules`"),
+            );
+            channels.extend(array);
+        }
+        let mut seen = HashSet::new();
+        if let Some(twice) = channels.iter().find(|channel| !seen.insert(*channel)) {
+            require(false, &format!("the channel {twice:?} is named twice"));
+        }
+    }
+
     pub(super) fn check(&self, site: &Site, problems: &mut Problems) {
         if let Err(problem) = site.subject(Subject::Gateway, &self.gateway) {
             problems.add(format_args!("point {:?}: {problem}", self.id));
@@ -41,6 +99,8 @@ impl Point {
         if let Some(airflow) = self.airflow {
             problems.positive(format_args!("the airflow of point {:?}", self.id), airflow);
         }
+        self.check_sensors(problems);
+        self.running.iter().for_each(|running| running.check(&self.id, problems));
         self.limits.iter().for_each(|limit| limit.check(self, problems));
     }
 }

@@ -65,7 +65,7 @@ impl fmt::Display for CheckOutcome {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Span {
-    pub time: Micros,
+    time: Micros,
     /// The level that each array was set to.
     levels: Vec<f64>,
 }
@@ -150,6 +150,7 @@ impl Model {
         let gain = (gas != 0.0).then(|| corrected.front.arrays.iter().map(gain_of).fold(f64::INFINITY, f64::min));
         if gas != 0.0 {
             corrected.last_span = Some(Span { time: check.time, levels });
+            corrected.confirm(check.time);
         }
         corrected.discord = 0.0;
         let [before, after] = [&*state, &corrected].map(|state| self.reading(conditions, state, &ambient, check));
@@ -201,9 +202,7 @@ impl Model {
             return Err(refuse(NO_RESPONSE));
         }
         array.restart_level();
-        if gas != 0.0 {
-            (array.has_lost_gain, array.is_unverified) = (false, false);
-        }
+
         Ok(target)
     }
 }

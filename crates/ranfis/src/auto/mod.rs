@@ -53,6 +53,8 @@ pub struct State {
     front: front::State,
     discord: f64,
     last_span: Option<check::Span>,
+    /// When the sensors' gain was last proven in service.
+    confirmed: Option<Micros>,
     #[serde(skip)]
     inputs: Vec<f64>,
     #[serde(skip)]
@@ -60,6 +62,11 @@ pub struct State {
 }
 
 impl State {
+    pub fn confirm(&mut self, time: Micros) {
+        self.confirmed = self.confirmed.max(Some(time));
+        self.front.arrays.iter_mut().for_each(|array| (array.has_lost_gain, array.is_unverified) = (false, false));
+    }
+
     pub fn health(&self) -> impl Iterator<Item = Health> {
         self.front.arrays.iter().flat_map(|array| &array.watches).map(|watch| watch.health)
     }
@@ -99,7 +106,14 @@ impl Model {
     }
 
     pub fn start(&self) -> State {
-        State { front: self.front.start(), discord: 0.0, last_span: None, inputs: Vec::new(), strengths: Vec::new() }
+        State {
+            front: self.front.start(),
+            discord: 0.0,
+            last_span: None,
+            confirmed: None,
+            inputs: Vec::new(),
+            strengths: Vec::new(),
+        }
     }
 
     pub fn step(
@@ -115,7 +129,7 @@ impl Model {
         state.inputs.iter_mut().filter(|input| input.is_nan()).for_each(|input| *input = 0.0);
 
         let age = conditions.from.saturating_sub(time).max(time.saturating_sub(conditions.to)).max(0);
-        let unchecked = state.last_span.as_ref().map_or(age, |span| age.min(time.saturating_sub(span.time).max(0)));
+        let unchecked = state.confirmed.map_or(age, |confirmed| age.min(time.saturating_sub(confirmed).max(0)));
         let now = Circumstances { novelty: summary.weather.novelty, age, unchecked };
         let Opinion { value, margin, doubt } = self.fuse(conditions, state, &summary, now);
 

@@ -225,6 +225,11 @@ impl Problem<'_> {
         let errors: Vec<_> =
             self.whole.samples().rows().map(|(row, target)| anfis.predict(row, &mut strengths) - target).collect();
         let reach = 6.0 * (dot(&errors, &errors) / errors.len() as f64).sqrt();
-        errors.iter().map(|error| error.abs() > reach).collect()
+        // A peak that is off by a small share of its height is gas, however large that is beside the other errors.
+        errors
+            .iter()
+            .zip(&self.whole.targets)
+            .map(|(error, target)| error.abs() > reach.max(0.3 * target.abs()))
+            .collect()
     }
 }

@@ -106,7 +106,8 @@ fn a_new_module_shows_that_its_neighbours_have_lost_their_gain() {
 fn a_shared_model_is_uncertain_on_other_modules_until_they_are_checked() {
     let mut point = MQ135.clone();
     point.duct.modules = Modules::new(MODULES, 99);
-    point.model.layout.sensors().for_each(|sensor| point.model.replace(&mut point.state, sensor).unwrap());
+    point.model = point.model.shared().unwrap();
+    point.state = point.model.start();
     let borrowed = point.run(DAY);
     assert!(borrowed.good() == 0.0 && borrowed.rmse() < 50.0, "{}", borrowed.rmse());
     assert!(borrowed.share(|estimate, truth| (estimate.low..=estimate.high).contains(&truth)) > 0.9);

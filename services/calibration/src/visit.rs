@@ -1,0 +1,177 @@
+//! A reference analyser's visit: from its export to a candidate, and perhaps to the model in force.
+
+use std::ops::Range;
+
+use api::{
+    request::invalid,
+    v1::{HeldOutError, RecalibrateRequest, RecalibrateResponse, ReferenceVisited, event},
+};
+use domain::{Micros, Site, time::SECOND};
+use pipeline::Append;
+use ranfis::{Alignment, HeldOut, LARGEST_OFFSET, Model, Recalibration, Recording};
+use store::params;
+use table::{Options, Table};
+use tokio::sync::OwnedSemaphorePermit;
+use tonic::Status;
+
+use crate::{
+    MODELS,
+    calls::{Call, cannot, duration},
+    channels,
+    point::PointState,
+    stage::point_state,
+};
+
+const FORMAT_VERSION: i64 = 1;
+/// Older visits than these say more of the sensors' youth than of their present state.
+const EARLIER_VISITS: usize = 7;
+
+async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Status> + Send + 'static) -> Result<T, Status> {
+    tokio::task::spawn_blocking(work).await.map_err(internal)?
+}
+
+fn internal(cause: impl ToString) -> Status {
+    Status::internal(cause.to_string())
+}
+
+fn options(site: &Site, asked: &RecalibrateRequest) -> Result<Options, Status> {
+    let given = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
+    let timezone = given(&asked.timezone).map(|zone| table::parse_timezone(&zone)).transpose().map_err(invalid)?;
+    Ok(Options {
+        time: given(&asked.time_column),
+        timezone: timezone.or(Some(site.timezone.clone())),
+        date_order: given(&asked.date_order).map(|order| order.parse()).transpose().map_err(invalid)?,
+        missing: asked.missing.clone(),
+        ..Options::default()
+    })
+}
+
+/// The point's latest visits, less any that a later upload covers again. They are still packed.
+async fn earlier_visits(call: &Call<'_>, this: Range<Micros>) -> Result<Vec<Vec<u8>>, Status> {
+    let (db, mut taken, mut visits) = (&call.context.db, vec![this], Vec::new());
+    let list = "SELECT event_id, first_time, last_time FROM calibration_visits
+                WHERE site_id = $1 AND point_id = $2 AND format_version = $3 ORDER BY event_id DESC";
+    for row in db.fetch(list, params![&call.site.id, &call.point.id, FORMAT_VERSION]).await? {
+        let span: Range<Micros> = row.get(1)?..row.get(2)?;
+        if visits.len() < EARLIER_VISITS && taken.iter().all(|other| span.end < other.start || other.end < span.start) {
+            let one = "SELECT recording FROM calibration_visits WHERE event_id = $1";
+            visits
+                .extend(db.fetch_optional(one, params![row.get::<i64>(0)?]).await?.map(|row| row.get(0)).transpose()?);
+            taken.push(span);
+        }
+    }
+    Ok(visits)
+}
+
+/// The analyser's values beside the point's scans.
+async fn aligned(
+    call: &Call<'_>,
+    state: &PointState,
+    asked: RecalibrateRequest,
+) -> Result<(Recording, Alignment), Status> {
+    let (options, offset) = (options(call.site, &asked)?, asked.clock_offset.map(duration));
+    let series = blocking(move || {
+        let name = if asked.file_name.is_empty() { "the file" } else { &asked.file_name };
+        Table::from_bytes(name, asked.file, &options).and_then(|table| table.series(&asked.column)).map_err(invalid)
+    });
+    let series = series.await?;
+    let Some((first, last)) = series.time.first().zip(series.time.last()) else {
+        return Err(invalid("the file has no rows"));
+    };
+    let shifted = |time: &Micros, by: Micros| time.saturating_add(offset.unwrap_or(0)).saturating_add(by);
+    let times = shifted(first, -LARGEST_OFFSET)..shifted(last, LARGEST_OFFSET);
+
+    let in_force = state.active.as_ref().and_then(|active| active.fitted.as_ref());
+    let layout = channels::layout_of(call.point, in_force.map(|fitted| &fitted.model.layout));
+    let (times, values) = channels::stored_scans(call.context, call.site, call.point, &layout, times).await?;
+    let is_described = !call.point.arrays.is_empty();
+    blocking(move || {
+        let mut recording = Recording::new(layout, &times, &values, &[]).map_err(cannot)?;
+        if !is_described && !times.is_empty() {
+            let silent = "none of the scans' channels is a known sensor; describe the point's arrays in the site file";
+            recording = recording.without_silent_channels().ok_or_else(|| cannot(silent))?;
+        }
+        let samples: Vec<_> = series.time.into_iter().zip(series.values).collect();
+        let alignment = recording.align(&samples, offset).map_err(cannot)?;
+        Ok((recording.around_reference(), alignment))
+    })
+    .await
+}
+
+/// Trains and compares. Gives the outcome and the visit, packed for keeping.
+fn learn(mut visit: Recording, earlier: Vec<Vec<u8>>, state: PointState) -> Result<(Recalibration, Vec<u8>), Status> {
+    let packed = zstd::encode_all(&*postcard::to_stdvec(&visit).map_err(internal)?, 0).map_err(internal)?;
+    let unpack =
+        |packed: Vec<u8>| postcard::from_bytes(&zstd::decode_all(&*packed).map_err(internal)?).map_err(internal);
+    let mut earlier = earlier.into_iter().map(unpack).collect::<Result<Vec<Recording>, _>>()?;
+    // A swap since the visit reaches the new model when it is activated.
+    let end = visit.reference_span().end;
+    for (time, channel) in state.logbook.swaps().filter(|swap| swap.0 <= end) {
+        earlier.iter_mut().chain([&mut visit]).for_each(|recording| recording.forget_before(channel, time));
+    }
+    let fitted = state.active.and_then(|active| active.fitted);
+    let rival = fitted.map(|fitted| (fitted.model.with_layout(fitted.layout.clone()), fitted.start(&state.logbook)));
+    let rival: Option<(&Model, _)> = rival.as_ref().map(|(model, state)| (model, state.clone()));
+    Ok((ranfis::recalibrate(&visit, &earlier, rival).map_err(cannot)?, packed))
+}
+
+pub async fn recalibrate(
+    call: &Call<'_>,
+    asked: RecalibrateRequest,
+    turn: OwnedSemaphorePermit,
+) -> Result<RecalibrateResponse, Status> {
+    let Call { context, caller, site, point } = *call;
+    if point.analyser.is_some() {
+        return Err(cannot(format_args!("point {} is measured by an analyser, and needs no model", point.id)));
+    }
+    let (state, may_activate) = (point_state(context, site, point).await?, !asked.keep_active_model);
+    let active_id = state.active.as_ref().map(|active| active.model_id.clone());
+    let (visit, alignment) = aligned(call, &state, asked).await?;
+    let span = visit.reference_span();
+    let earlier = earlier_visits(call, span.clone()).await?;
+    // The turn goes with the work, which runs to its end even if the caller leaves.
+    let (outcome, packed) = blocking(move || (learn(visit, earlier, state), turn).0).await?;
+
+    let model_id =
+        context.models.store(&caller.holder, &site.id, &MODELS, outcome.candidate.to_file().as_bytes()).await?;
+    let visited = ReferenceVisited {
+        start_time: api::timestamp(span.start),
+        end_time: api::timestamp(span.end),
+        candidate_model_id: model_id.clone(),
+        confirmed_model_id: active_id.filter(|_| outcome.confirms_active).unwrap_or_default(),
+    };
+    let summary = format!("compared point {} with a reference analyser: {outcome}", point.id);
+    let mut append = Append::begin(context, &[&site.id]).await?;
+    let event = append.event(call.event(span.end, summary, event::Kind::ReferenceVisited(visited))).await?;
+    let row = params![event.event_id, &site.id, &point.id, span.start, span.end, FORMAT_VERSION, packed];
+    append.tx.insert("INSERT INTO calibration_visits VALUES {rows}", vec![row]).await?;
+    append.commit().await?;
+
+    let activated = may_activate && outcome.verdict.activates();
+    if activated {
+        pipeline::activate_model(context, &caller.holder, site, &MODELS, &model_id, &point.id).await?;
+    }
+    let fate = if activated { "is now in force" } else { "was stored, and is not in force" };
+    Ok(RecalibrateResponse {
+        summary: format!("{alignment}; {outcome}; model {model_id} {fate}"),
+        model_id,
+        activated,
+        candidate: Some(wire_error(outcome.held_out)),
+        active: outcome.active_held_out.map(wire_error),
+        clock_offset: Some(api::Duration {
+            seconds: alignment.offset / SECOND,
+            nanos: (alignment.offset % SECOND) as i32 * 1000,
+        }),
+        visits: outcome.visits as u32,
+    })
+}
+
+fn wire_error(HeldOut { scores, coverage }: HeldOut) -> HeldOutError {
+    HeldOutError {
+        rows: scores.rows as u64,
+        rmse: scores.rmse,
+        slope: scores.slope,
+        intercept: scores.intercept,
+        coverage,
+    }
+}
