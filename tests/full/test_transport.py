@@ -1,10 +1,11 @@
 """TLS everywhere, and each server that the streams can run on."""
 
+import shutil
 import subprocess
 
 import pytest
 from support.api import Client
-from support.centre import Distributed
+from support.centre import Distributed, Whole
 from support.certificates import make_certificates
 from support.program import ROOT, eventually
 from support.servers import Redis
@@ -36,6 +37,21 @@ def test_services_and_streams_run_over_tls_with_a_password(vocfleet, postgres, t
     finally:
         centre.stop()
         redis.stop()
+
+
+def test_a_renewed_certificate_is_served_without_a_restart(vocfleet, tmp_path):
+    authority, certificate, key = make_certificates(tmp_path)
+    old_authority = shutil.copy(authority, tmp_path / "old.pem")
+    centre = Whole(
+        vocfleet.with_env(VOCFLEET_TLS_CERT=str(certificate), VOCFLEET_TLS_KEY=str(key)), tmp_path / "centre"
+    )
+    try:
+        centre.cli.run("site", "list", "--ca", old_authority)
+        make_certificates(tmp_path)
+        eventually(lambda: centre.cli.attempt("site", "list", "--ca", authority).returncode == 0)
+        assert centre.cli.attempt("site", "list", "--ca", old_authority).returncode == 1
+    finally:
+        centre.stop()
 
 
 def test_the_protos_pass_buf_lint():

@@ -13,6 +13,7 @@ mod server;
 mod settings;
 mod sites;
 pub mod telemetry;
+mod tls;
 pub mod tokens;
 
 pub use access::{Action, Caller, Scope};

@@ -1,16 +1,16 @@
 //! One address for gRPC and HTTP.
 
-use std::{fs, net::SocketAddr, path::Path, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::{Context as _, ensure};
 use axum::{Router, extract::Request, middleware};
 use tonic::{
     body::Body,
-    transport::{Identity, Server, ServerTlsConfig, server::TcpIncoming},
+    transport::{Server, server::TcpIncoming},
 };
 use tower::ServiceExt;
 
-use crate::{Context, ServerSettings, guard::guard};
+use crate::{Context, ServerSettings, guard::guard, tls::Identity};
 
 /// The gRPC services of a process.
 pub type Routes = tonic::service::RoutesBuilder;
@@ -30,33 +30,20 @@ pub fn guarded(context: &Context, settings: &ServerSettings, mut routes: Routes)
 
 pub struct Listener {
     incoming: TcpIncoming,
-    server: Server,
+    identity: Option<Arc<Identity>>,
     pub url: String,
 }
 
 impl Listener {
     pub fn bind(settings: &ServerSettings, default_port: u16) -> anyhow::Result<Self> {
         let address = settings.listen.unwrap_or(SocketAddr::from(([127, 0, 0, 1], default_port)));
-        let mut server = Server::builder()
-            .accept_http1(true)
-            .http2_keepalive_interval(Some(Duration::from_secs(60)))
-            .max_concurrent_streams(4096)
-            // Clients that connect again spread over new replicas.
-            .max_connection_age(Duration::from_secs(600));
-        let scheme = if let (Some(certificate), Some(key)) = (&settings.tls_cert, &settings.tls_key) {
-            let read = |path: &Path| fs::read(path).with_context(|| format!("cannot read {}", path.display()));
-            let tls = ServerTlsConfig::new().identity(Identity::from_pem(read(certificate)?, read(key)?));
-            server = server
-                .tls_config(tls.timeout(Duration::from_secs(10)))
-                .context("the certificate or its key is unusable")?;
-            "https"
-        } else {
-            ensure!(address.ip().is_loopback(), "{address} is beyond loopback, so it needs --tls-cert and --tls-key");
-            "http"
-        };
+        let files = settings.tls_cert.as_ref().zip(settings.tls_key.as_ref());
+        let identity = files.map(|(certificate, key)| Identity::read(certificate, key)).transpose()?;
+        let is_private = identity.is_some() || address.ip().is_loopback();
+        ensure!(is_private, "{address} is beyond loopback, so it needs --tls-cert and --tls-key");
         let incoming = TcpIncoming::bind(address).with_context(|| format!("cannot listen on {address}"))?;
-        let url = format!("{scheme}://{}", incoming.local_addr()?);
-        Ok(Self { incoming: incoming.with_nodelay(Some(true)), server, url })
+        let url = format!("{}://{}", if identity.is_some() { "https" } else { "http" }, incoming.local_addr()?);
+        Ok(Self { incoming: incoming.with_nodelay(Some(true)), identity, url })
     }
 
     /// Serves until shutdown, and then gives calls in progress a few seconds.
@@ -66,8 +53,23 @@ impl Listener {
             let is_grpc = content_type.is_some_and(|name| name.as_bytes().starts_with(b"application/grpc"));
             pages.as_ref().filter(|_| !is_grpc).unwrap_or(&grpc).clone().oneshot(request)
         });
-        let serving =
-            self.server.serve_with_incoming_shutdown(by_protocol, self.incoming, context.shutdown.cancelled());
+        let server = Server::builder()
+            .accept_http1(true)
+            .http2_keepalive_interval(Some(Duration::from_secs(60)))
+            .max_concurrent_streams(4096)
+            // Clients that connect again spread over new replicas.
+            .max_connection_age(Duration::from_secs(600));
+        let stop = context.shutdown.cancelled();
+        let serving = async {
+            match self.identity {
+                Some(identity) => {
+                    server
+                        .serve_with_incoming_shutdown(by_protocol, identity.secure(context, self.incoming), stop)
+                        .await
+                }
+                None => server.serve_with_incoming_shutdown(by_protocol, self.incoming, stop).await,
+            }
+        };
         let out_of_patience = async {
             context.shutdown.cancelled().await;
             tokio::time::sleep(Duration::from_secs(3)).await;
