@@ -7,7 +7,6 @@ mod clock;
 mod columns;
 mod error;
 mod filler;
-mod join;
 mod layout;
 mod names;
 mod number;
@@ -25,7 +24,6 @@ mod writer;
 
 pub use columns::{Columns, Series};
 pub use error::Error;
-pub use join::join;
 pub use options::{DateOrder, Decimal, Options, TimeUnit, parse_timezone};
 pub use output::{Output, write_atomic};
 pub use rows::{Row, Rows};

@@ -9,6 +9,7 @@ use std::{
 use crate::{
     Columns, Error, Options, Rows, Series,
     clock::Clock,
+    error::quoted,
     layout, names,
     source::{Bytes, Record, Source},
     time_column::{self, TimeColumn},
@@ -86,19 +87,27 @@ impl Table {
     /// One quantity against time. In a long-form file, `name` may be what a row calls its `Value`.
     pub fn series(mut self, name: &str) -> Result<Series, Error> {
         let file = self.source.file.clone();
-        let mut column = name;
-        if !self.has(name) && self.has("value") {
-            let (wanted, mut distance) = (names::plain(name), 0);
-            while let Some(record) = self.source.peek(distance)? {
-                if let Some(key) = record.iter().position(|cell| names::plain(cell) == wanted) {
-                    self.options.conditions.push((format!("#{}", key + 1), record.cell(key).to_owned()));
-                    column = "value";
-                    break;
-                }
-                distance += 1;
-            }
-        }
+        let is_long = !self.has(name) && self.has("value");
+        let column = if is_long && self.keep_rows_of(name)? { "value" } else { name };
         Series::new(self.columns(&[column])?).map_err(|cause| Error::new(&file, cause))
+    }
+
+    /// Narrows a long-form file to the rows that name `quantity`. False if none does.
+    fn keep_rows_of(&mut self, quantity: &str) -> Result<bool, Error> {
+        let (wanted, mut similar, mut distance) = (names::plain(quantity), None, 0);
+        while let Some(record) = self.source.peek(distance)? {
+            for (column, cell) in record.iter().enumerate() {
+                let name = names::plain(cell);
+                if name == wanted {
+                    self.options.conditions.push((format!("#{}", column + 1), cell.to_owned()));
+                    return Ok(true);
+                }
+                similar = similar.or_else(|| name.starts_with(&wanted).then(|| quoted(cell)));
+            }
+            distance += 1;
+        }
+        let Some(similar) = similar else { return Ok(false) };
+        Err(Error::new(&self.source.file, format!("no column or quantity {}; did you mean {similar}?", quoted(quantity))))
     }
 
     fn alias(&self, name: &str) -> Option<&str> {

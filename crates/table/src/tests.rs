@@ -1,6 +1,6 @@
 use std::{fs, io::Write, path::PathBuf};
 
-use domain::time::{HOUR, MINUTE, timestamp};
+use domain::time::timestamp;
 
 use crate::*;
 
@@ -116,17 +116,15 @@ fn a_table_without_time_keeps_rows_whose_values_are_missing() {
 }
 
 #[test]
-fn rates_meet_at_the_slower_one() {
-    let time: Vec<_> = (0..160).map(|minute| minute * MINUTE).collect();
-    let minutes = Series { values: (0..160).map(f64::from).collect(), time: time.clone() };
-    let hours = Series { time: vec![0, HOUR, 2 * HOUR], values: vec![1.0, 2.0, 3.0] };
-    let data = Columns { time, values: vec![minutes.values.clone()] };
-    assert_eq!(format!("{:?}", join(&data, &hours).unwrap().values), "[[29.5, 89.5, NaN], [1.0, 2.0, 3.0]]");
-    assert_eq!(minutes.onto(&hours.time)[..2], [29.5, 89.5]);
-    assert_eq!(hours.onto(&data.time)[59..61], [1.0, 2.0]);
-    assert_eq!(minutes.onto(&[MINUTE - 9, 2 * MINUTE + 9]), [1.0, 2.0]);
-    let later = Series { time: vec![9 * HOUR, 10 * HOUR], values: vec![1.0, 2.0] };
-    assert!(join(&data, &later).unwrap_err().to_string().contains("--timezone"));
+fn a_long_form_file_gives_the_named_quantity() {
+    let text = "time,Param,Value
+2026-01-01,O3,1
+2026-01-01,PM2.5-88101,2
+2026-01-02,O3,3
+";
+    let series = |name| open(text, &Options::default()).unwrap().series(name);
+    assert_eq!(series("o3").unwrap().values, [1.0, 3.0]);
+    assert!(series("PM2.5").unwrap_err().to_string().contains("did you mean \"PM2.5-88101\""));
 }
 
 #[test]
@@ -172,7 +170,6 @@ fn published_files_read_as_they_are() {
     assert!(reference().series("Value").unwrap_err().to_string().contains("--reference-where"));
     let ozone = reference().series("O3").unwrap();
     assert_eq!((ozone.time.len(), timestamp(ozone.time[0]).to_string().as_str()), (686, "2019-08-01T05:00:00Z"));
-    assert!(join(&logger, &ozone).unwrap().len() > 600);
 
     for name in ["15gac0_5mLpers", "1_66gac0_5mlpers", "29.342gac0.467mLpers", "2gac0_466mLpers"] {
         let curve = open(&format!("breakthrough/cornell/{name}.xls"), &Options::default()).columns(&["#2"]).unwrap();
