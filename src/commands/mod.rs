@@ -4,6 +4,7 @@ mod calibration;
 mod can;
 mod export;
 mod files;
+mod files;
 mod model;
 mod optimize;
 mod remote;

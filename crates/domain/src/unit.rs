@@ -65,6 +65,14 @@ impl Unit {
     }
 }
 
+impl std::str::FromStr for Unit {
+    type Err = serde::de::value::Error;
+
+    fn from_str(symbol: &str) -> Result<Self, Self::Err> {
+        Self::deserialize(serde::de::value::StrDeserializer::new(symbol))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -2,6 +2,7 @@ use domain::{
     Unit,
     site::{Period, Point, Site},
 };
+use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use crate::{HourTally, Span, Tally, tally::States};
@@ -14,7 +15,7 @@ pub enum Status {
     StartUp,
     Maintenance,
     NoData,
-    SensorFailure,
+    BadReadings,
     UnknownState,
     /// Too few valid points around maintenance or a check.
     Checks,
@@ -26,7 +27,7 @@ impl Status {
     /// Hours that are no operating hours.
     pub const LEFT_OUT: [Self; 3] = [Self::Idle, Self::StartUp, Self::Maintenance];
     /// Operating hours that are not valid.
-    pub const DOWNTIME: [Self; 4] = [Self::NoData, Self::SensorFailure, Self::UnknownState, Self::Checks];
+    pub const DOWNTIME: [Self; 4] = [Self::NoData, Self::BadReadings, Self::UnknownState, Self::Checks];
 
     pub fn as_str(self) -> &'static str {
         match self {
@@ -35,7 +36,7 @@ impl Status {
             Self::StartUp => "start_up",
             Self::Maintenance => "maintenance",
             Self::NoData => "no_data",
-            Self::SensorFailure => "bad_readings",
+            Self::BadReadings => "bad_readings",
             Self::UnknownState => "unknown_state",
             Self::Checks => "checks",
             Self::TooFewHours => "too_few_hours",
@@ -51,7 +52,7 @@ impl Status {
     pub(crate) fn of(states: &States) -> Self {
         match states {
             States { valid: 1.., .. } => Self::Valid,
-            States { running: 1.., .. } => Self::SensorFailure,
+            States { running: 1.., .. } => Self::BadReadings,
             States { unknown: 1.., .. } => Self::UnknownState,
             States { maintenance: 1.., .. } => Self::Maintenance,
             States { start_up: 1.., .. } => Self::StartUp,
@@ -87,8 +88,9 @@ impl Hours {
         self.percent(self.with(Status::Valid))
     }
 
-    /// Counts `stored` hours, and those of `expected` that are missing as hours without data.
-    pub fn count(stored: &[Average], expected: usize) -> Self {
+    /// Counts `stored` hours, and those of `monitored` that are missing as hours without data.
+    pub fn count(stored: &[Average], monitored: Span, zone: &TimeZone) -> Self {
+        let expected = monitored.periods(Period::Hour, zone).count();
         let mut hours = Self::default();
         stored.iter().for_each(|hour| hours.0[hour.status as usize] += 1);
         hours.0[Status::NoData as usize] += expected.saturating_sub(stored.len()) as u32;
@@ -235,7 +237,7 @@ mod tests {
 
     fn day(kinds: &[(usize, &str)]) -> (Average, Hours) {
         let stored: Vec<_> = kinds.iter().flat_map(|(count, steps)| vec![hour_of(steps); *count]).collect();
-        let hours = Hours::count(&stored, 24);
+        let hours = Hours::count(&stored, Span { start: 0, end: domain::time::DAY }, &TimeZone::UTC);
         (Average::of_hours(Span::default(), &stored, &hours, &TERMS), hours)
     }
 

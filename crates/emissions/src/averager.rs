@@ -17,7 +17,7 @@ const GRACE: Micros = 2 * MINUTE;
 const STOPPED: Micros = 5 * SECOND;
 
 /// What is to be added to the stored tallies. A period that is stored already gets a new revision.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default)]
 pub struct Additions {
     pub minutes: BTreeMap<Span, Tally>,
     pub hours: BTreeMap<Span, HourTally>,
@@ -26,6 +26,12 @@ pub struct Additions {
 }
 
 impl Additions {
+    pub fn merge(&mut self, other: Self) {
+        other.minutes.iter().for_each(|(span, tally)| self.minutes.entry(*span).or_default().merge(tally));
+        other.hours.iter().for_each(|(span, tally)| self.hours.entry(*span).or_default().merge(tally));
+        self.days.extend(other.days);
+    }
+
     pub fn is_empty(&self) -> bool {
         self.minutes.is_empty() && self.hours.is_empty() && self.days.is_empty()
     }
@@ -209,7 +215,7 @@ mod tests {
             let day = Span { start: at(midnight), end: at(midnight) + length * HOUR };
             assert_eq!(additions.days, BTreeSet::from([day]));
             let stored: Vec<_> = additions.hours.iter().map(|(span, t)| Average::of_hour(*span, t, &TERMS)).collect();
-            let hours = Hours::count(&stored, day.periods(Period::Hour, &berlin).count());
+            let hours = Hours::count(&stored, day, &berlin);
             assert_eq!((hours.with(Status::Valid), hours.availability()), (length as u32, Some(100.0)));
             assert_eq!(Average::of_hours(day, &stored, &hours, &TERMS).mean, Some(mean));
         }

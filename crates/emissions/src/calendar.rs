@@ -36,6 +36,11 @@ impl Span {
         self.start <= time && time < self.end
     }
 
+    /// What is left of it from `time` on.
+    pub fn after(self, time: Micros) -> Self {
+        Self { start: self.start.max(time).min(self.end), ..self }
+    }
+
     pub fn duration(self) -> Micros {
         self.end - self.start
     }

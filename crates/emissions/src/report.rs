@@ -14,8 +14,8 @@ use crate::{Average, Hours, Span, Status, Terms};
 /// A point's stored averages of one month, each list oldest first.
 #[derive(Debug, Default)]
 pub struct Stored {
-    /// The start of the point's first hour ever. Time before it is not downtime.
-    pub monitored_since: Option<Micros>,
+    /// Time before this is not downtime.
+    pub monitored_since: Micros,
     pub minutes_above_limit: Vec<Average>,
     pub hours: Vec<Average>,
     pub days: Vec<Average>,
@@ -51,13 +51,12 @@ pub struct PointMonth {
 impl PointMonth {
     /// `terms` are those of a day today, and serve for days that are not stored yet.
     pub fn new(month: Span, stored: &Stored, zone: &TimeZone, terms: &Terms, permit: &Permit) -> Self {
-        let start = stored.monitored_since.unwrap_or(month.start).clamp(month.start, month.end);
-        let monitored = Span { start, ..month };
+        let monitored = month.after(stored.monitored_since);
         let summarise = |span: Span, limit: Option<f64>| {
             let seen = Span { start: span.start.max(monitored.start), end: span.end.min(monitored.end) };
             let from = |time| stored.hours.partition_point(|hour| hour.span.start < time);
             let within = &stored.hours[from(seen.start)..from(seen.end)];
-            let hours = Hours::count(within, seen.periods(Period::Hour, zone).count());
+            let hours = Hours::count(within, seen, zone);
             (Average::of_hours(span, within, &hours, &Terms { limit, ..*terms }), hours)
         };
         let limit = |day: Span| stored.days.iter().find(|known| known.span == day).map_or(terms.limit, |d| d.limit);
@@ -107,7 +106,7 @@ pub struct Figure {
     pub site: String,
     pub subject: String,
     pub section: String,
-    pub time: String,
+    pub time: Option<Micros>,
     pub item: String,
     pub value: Option<f64>,
     pub unit: String,
@@ -115,8 +114,8 @@ pub struct Figure {
 }
 
 impl Figure {
-    fn key(&self) -> [&str; 5] {
-        [&self.site, &self.subject, &self.section, &self.time, &self.item]
+    fn key(&self) -> ([&str; 4], Option<Micros>) {
+        ([&self.site, &self.subject, &self.section, &self.item], self.time)
     }
 }
 
@@ -149,7 +148,7 @@ mod tests {
         let steps = ["666 666 666 666", "888 888 888 888", "999 xxx xxx xxx", "111 111 111 111"];
         let hour = |(steps, n)| Average { span: Span { start: n * HOUR, end: (n + 1) * HOUR }, ..hour_of(steps) };
         let hours = steps.into_iter().zip(44..).map(hour).collect();
-        let stored = Stored { monitored_since: Some(44 * HOUR), hours, ..Stored::default() };
+        let stored = Stored { monitored_since: 44 * HOUR, hours, ..Stored::default() };
         let month =
             PointMonth::new(Span { start: 0, end: 3 * DAY }, &stored, &TimeZone::UTC, &TERMS, &Permit::default());
 

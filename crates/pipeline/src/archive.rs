@@ -152,6 +152,12 @@ impl Stage for Archive {
     }
 }
 
+/// The `sequence` and `chain` of the last chunk that was written for a site.
+pub async fn chain_end(context: &Context, topic: Topic, site_id: &str) -> Result<(i64, [u8; 32]), tonic::Status> {
+    let shelf = crate::checkpointed_state::<Archive>(context, stage_name(topic), site_id).await?;
+    Ok((shelf.sequence, shelf.chain))
+}
+
 /// The position up to which a shard's topic is in chunks.
 pub(crate) async fn filed_up_to(context: &Context, topic: Topic, shard: u32) -> store::Result<i64> {
     let sql = "SELECT position FROM stage_shards WHERE stage = $1 AND shard = $2";

@@ -1,0 +1,94 @@
+//! The calls that list and acknowledge alarms.
+
+use api::{
+    micros, request,
+    v1::{self, AlarmFilter},
+};
+use domain::Micros;
+use runtime::{Caller, Context, audit};
+use store::{Value, params};
+use tonic::Status;
+
+use super::{COLUMNS, describe};
+use crate::{chain::ledger, one_line};
+
+pub async fn list(
+    context: &Context,
+    caller: &Caller,
+    asked: v1::ListAlarmsRequest,
+) -> Result<v1::ListAlarmsResponse, Status> {
+    let mut values = Vec::new();
+    let mut bind = |value: Value| {
+        values.push(value);
+        format!("${}", values.len())
+    };
+    let mut wanted = vec![match asked.filter() {
+        AlarmFilter::Unspecified | AlarmFilter::Open => "a.cleared IS NULL".to_owned(),
+        AlarmFilter::Unacknowledged => "a.acknowledged IS NULL".to_owned(),
+        AlarmFilter::All => "TRUE".to_owned(),
+    }];
+    if !asked.site_id.is_empty() {
+        context.site_for(caller, &asked.site_id).await?;
+        wanted.push(format!("a.site_id IN ('', {})", bind(asked.site_id.as_str().into())));
+    }
+    if !asked.group_id.is_empty() {
+        wanted.push(format!("(a.site_id = '' OR group_id = {})", bind(asked.group_id.as_str().into())));
+    }
+    if !caller.scope.is_everything() {
+        let mut list = |ids: &[String]| ids.iter().map(|id| format!(", {}", bind(id.into()))).collect::<String>();
+        let (sites, groups) = (list(&caller.scope.sites), list(&caller.scope.groups));
+        wanted.push(format!("(a.site_id IN (''{sites}) OR group_id IN (''{groups}))"));
+    }
+    if !asked.page_token.is_empty() {
+        let (raised, site_id, alarm_id) =
+            page_start(&asked.page_token).ok_or(request::invalid("the page token is damaged"))?;
+        let place = [bind(raised.into()), bind(site_id.into()), bind(alarm_id.into())].join(", ");
+        wanted.push(format!("(a.raised, a.site_id, a.alarm_id) < ({place})"));
+    }
+    let size = if asked.page_size == 0 { 1000 } else { asked.page_size.min(50_000) };
+    let sql = format!(
+        "SELECT {COLUMNS} FROM alarms AS a LEFT JOIN sites USING (site_id) WHERE {}
+         ORDER BY a.raised DESC, a.site_id DESC, a.alarm_id DESC LIMIT {}",
+        wanted.join(" AND "),
+        bind(size.into())
+    );
+    let alarms = context.db.fetch(&sql, values).await?.iter().map(describe).collect::<store::Result<Vec<_>>>()?;
+    let place = |alarm: &v1::Alarm| format!("{}/{}/{}", micros(alarm.raise_time), alarm.site_id, alarm.alarm_id);
+    Ok(v1::ListAlarmsResponse { next_page_token: request::next_page(&alarms, size as usize, place), alarms })
+}
+
+fn page_start(token: &str) -> Option<(Micros, &str, i64)> {
+    let (raised, rest) = token.split_once('/')?;
+    let (site_id, alarm_id) = rest.split_once('/')?;
+    Some((raised.parse().ok()?, site_id, alarm_id.parse().ok()?))
+}
+
+pub async fn acknowledge(
+    context: &Context,
+    caller: &Caller,
+    asked: v1::AcknowledgeAlarmRequest,
+) -> Result<v1::Alarm, Status> {
+    let (site_id, id, who) = (asked.site_id.as_str(), asked.alarm_id, caller.holder.as_str());
+    if !(site_id.is_empty() && caller.scope.is_everything()) {
+        context.site_for(caller, site_id).await?;
+    }
+    request::at_most("characters in the note", asked.note.chars().count(), 1000)?;
+    let note = one_line(&asked.note);
+
+    let mut tx = context.db.begin().await?;
+    let mut links = ledger::open(&mut tx, &[site_id]).await?;
+    let acknowledge = "UPDATE alarms SET written = $3, acknowledged = $3, acknowledged_by = $4, note = $5
+                       WHERE site_id = $1 AND alarm_id = $2 AND acknowledged IS NULL";
+    let first = tx.execute(acknowledge, params![site_id, id, links.written, who, &note]).await? == 1;
+    let sql = format!("SELECT {COLUMNS} FROM alarms AS a WHERE site_id = $1 AND alarm_id = $2");
+    let row = tx.fetch_optional(&sql, params![site_id, id]).await?;
+    let alarm = describe(&row.ok_or_else(|| Status::not_found(format!("site {site_id:?} has no alarm {id}")))?)?;
+    if first {
+        ledger::ALARM.note(&mut tx, &mut links, site_id, id).await?;
+        links.finish(&mut tx).await?;
+        let summary = format!("acknowledged alarm {id} ({}: {}) {note}", alarm.title, alarm.message);
+        audit::log(&mut tx, audit::Change { who, site_id, summary: summary.trim_end(), ..Default::default() }).await?;
+        tx.commit().await?;
+    }
+    Ok(alarm)
+}

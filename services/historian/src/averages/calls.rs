@@ -1,0 +1,108 @@
+//! The calls that list averages.
+
+use api::{request, timestamp, v1};
+use domain::{
+    Micros, Unit,
+    site::{Period, Point, Subject},
+    time::{HOUR, MINUTE, now},
+};
+use emissions::{Average, Hours, Span, Terms};
+use runtime::{AppliedSite, Context};
+use tonic::Status;
+
+use super::{Selection, monitored_since};
+
+const PAGE: usize = 10_000;
+
+pub async fn series(
+    context: &Context,
+    site: &AppliedSite,
+    asked: v1::GetSeriesRequest,
+) -> Result<v1::GetSeriesResponse, Status> {
+    let (point, unit) = point_and_unit(site, &asked.point_id, &asked.unit)?;
+    let start = request::time("start_time", asked.start_time)?;
+    let end = request::optional_time("end_time", asked.end_time)?.unwrap_or_else(now);
+    if end < start {
+        return Err(request::invalid("end_time lies before start_time"));
+    }
+    let most = if asked.max_points == 0 { 1500 } else { Micros::from(asked.max_points).min(PAGE as Micros) };
+    let fits = |(_, length): &(Period, Micros)| end - start <= most * length;
+    let period =
+        [(Period::Minute, MINUTE), (Period::Hour, HOUR)].into_iter().find(fits).map_or(Period::Day, |fit| fit.0);
+
+    let span = Span { start: Span::of(period, start, &site.timezone).start, end };
+    let rows = Selection { most: PAGE as i64, ..Selection::new(&site.id, &point.id, period, span) };
+    let rows = rows.fetch(&context.db).await?;
+    let mut averages: Vec<_> = rows.iter().map(|row| describe(row.in_unit(unit), row.number)).collect();
+    let today = Span::of(Period::Day, now(), &site.timezone);
+    if period == Period::Day && span.contains(today.start) && rows.last().is_none_or(|row| row.average.span < today) {
+        let so_far = day_so_far(context, site, point, today).await?;
+        averages.extend(so_far.map(|day| describe(day.scaled(point.unit.convert(1.0, unit, &point.solvent)), 0)));
+    }
+    let limit = |period| {
+        let value = point.unit.convert(point.limit(period)?, unit, &point.solvent);
+        Some(v1::PeriodLimit { period: wire_period(period).into(), value })
+    };
+    let limits = Period::ALL.into_iter().filter_map(limit).collect();
+    Ok(v1::GetSeriesResponse { period: wire_period(period).into(), unit: unit.label(&point.solvent), averages, limits })
+}
+
+async fn day_so_far(context: &Context, site: &AppliedSite, point: &Point, day: Span) -> store::Result<Option<Average>> {
+    let stored = Selection::new(&site.id, &point.id, Period::Hour, day).averages(&context.db, point).await?;
+    let Some(last) = stored.last() else { return Ok(None) };
+    let since = monitored_since(&context.db, &site.id, &point.id).await?.unwrap_or(day.start);
+    let hours = Hours::count(&stored, Span { end: last.span.end, ..day }.after(since), &site.timezone);
+    Ok(Some(Average::of_hours(day, &stored, &hours, &Terms::of(site, point, Period::Day))))
+}
+
+pub async fn list(
+    context: &Context,
+    site: &AppliedSite,
+    asked: v1::ListAveragesRequest,
+) -> Result<v1::ListAveragesResponse, Status> {
+    let (point, unit) = point_and_unit(site, &asked.point_id, &asked.unit)?;
+    let period = Period::ALL.into_iter().find(|period| wire_period(*period) == asked.period()).unwrap_or_default();
+    let start = match asked.page_token.as_str() {
+        "" => request::optional_time("start_time", asked.start_time)?.unwrap_or(Micros::MIN),
+        token => request::page_before(token)?,
+    };
+    let span = Span { start, end: request::optional_time("end_time", asked.end_time)?.unwrap_or(Micros::MAX) };
+    let all = Selection::new(&site.id, &point.id, period, span);
+    let mut rows =
+        Selection { all_revisions: asked.all_revisions, most: PAGE as i64 + 1, ..all }.fetch(&context.db).await?;
+    // A period's revisions stay on one page.
+    let next = rows.get(PAGE).map(|row| row.average.span.start.max(rows[0].average.span.start + 1));
+    rows.retain(|row| next.is_none_or(|next| row.average.span.start < next));
+    Ok(v1::ListAveragesResponse {
+        unit: unit.label(&point.solvent),
+        averages: rows.iter().map(|row| describe(row.in_unit(unit), row.number)).collect(),
+        next_page_token: next.map(|next| next.to_string()).unwrap_or_default(),
+    })
+}
+
+fn point_and_unit<'a>(site: &'a AppliedSite, point_id: &str, unit: &str) -> Result<(&'a Point, Unit), Status> {
+    let point = site.point(site.resolve(Subject::Point, point_id)?).expect("a resolved point exists");
+    Ok((point, if unit.is_empty() { point.unit } else { unit.parse().map_err(request::invalid)? }))
+}
+
+fn wire_period(period: Period) -> v1::Period {
+    [v1::Period::Minute, v1::Period::Hour, v1::Period::Day][period as usize]
+}
+
+fn describe(average: Average, revision: u32) -> v1::Average {
+    let status = format!("AVERAGE_STATUS_{}", average.status.as_str().to_uppercase());
+    v1::Average {
+        start_time: timestamp(average.span.start),
+        end_time: timestamp(average.span.end),
+        status: v1::AverageStatus::from_str_name(&status).unwrap_or_default().into(),
+        mean: average.mean,
+        values: average.values,
+        uncertain_values: average.uncertain,
+        at_least: average.at_least,
+        limit: average.limit,
+        exceeds: average.exceeds(),
+        emitted_kg: average.emitted_kg,
+        band: (average.band).map(|b| v1::Band { mean: b.mean, low: b.low, high: b.high, least: b.least, most: b.most }),
+        revision,
+    }
+}

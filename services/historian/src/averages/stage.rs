@@ -1,0 +1,145 @@
+//! Readings to averages, and to the alarms of points.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use api::{micros, v1};
+use chart::number;
+use domain::{
+    Micros,
+    site::{Period, Point, Subject},
+    time::DAY,
+};
+use emissions::{
+    Additions, Averager, Ended, LimitWatch, Sample,
+    alarm::{LIMIT_EXCEEDED, Observation, Timing},
+};
+use pipeline::{Commit, Entry, Kind, Output, Record, SiteState, Spec, Stage, Tick, Topic};
+use runtime::AppliedSite;
+use serde::{Deserialize, Serialize};
+use store::Transaction;
+
+use super::writer::{self, Backlog};
+use crate::alarms::{Desk, Recorder};
+
+/// A reading from before this has the time of a clock that was never set.
+const CLOCK_SET: Micros = 365 * DAY;
+
+pub struct Averaging(pub Recorder);
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct State {
+    points: BTreeMap<String, PointState>,
+    desk: Desk,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct PointState {
+    averager: Averager,
+    limits: LimitWatch,
+    backlog: Backlog,
+}
+
+impl PointState {
+    fn judge(&mut self, ended: &Ended, site: &AppliedSite, point: &Point, desk: &mut Desk, now: Micros) {
+        for finding in self.limits.judge(ended, &self.averager, point, site.alarms.hysteresis) {
+            let period = finding.period.as_str();
+            let describe = |mean| {
+                let (unit, limit) = (point.unit.label(&point.solvent), point.limit(finding.period).unwrap_or_default());
+                let at_least = if finding.at_least { "at least " } else { "" };
+                format!(
+                    "the {period}'s mean is {at_least}{} {unit}, above the limit of {}",
+                    number(mean),
+                    number(limit)
+                )
+            };
+            let observation = Observation {
+                kind: LIMIT_EXCEEDED,
+                subject: &point.id,
+                part: period,
+                time: finding.time,
+                active: finding.above.is_some(),
+                message: &finding.above.map(describe).unwrap_or_default(),
+                timing: match finding.period {
+                    Period::Minute => Timing::Delayed(site.alarms.delay()),
+                    Period::Hour | Period::Day => Timing::AtOnce,
+                },
+            };
+            desk.observe(site, observation, now);
+        }
+    }
+}
+
+impl State {
+    fn add(&mut self, site: &AppliedSite, reading: &v1::Reading, arrived: Micros) {
+        let sample = Sample {
+            time: micros(reading.time),
+            value: reading.value.filter(|_| reading.quality() != v1::Quality::Bad),
+            low: reading.low,
+            high: reading.high,
+            uncertain: reading.quality() == v1::Quality::Uncertain,
+            at_least: reading.at_least,
+            state: reading.state().into(),
+        };
+        let Some(point) = site.point(&reading.point_id).filter(|_| sample.time >= CLOCK_SET) else { return };
+        let state = match self.points.get_mut(&point.id) {
+            Some(state) => state,
+            None => self.points.entry(point.id.clone()).or_default(),
+        };
+        let additions = state.backlog.additions(site, point);
+        if let Some(ended) = state.averager.add(&sample, &site.timezone, arrived, additions) {
+            state.judge(&ended, site, point, &mut self.desk, arrived);
+        }
+        state.backlog.model_id.clone_from(&reading.model_id);
+        self.desk.advance(sample.time, arrived);
+    }
+}
+
+impl Stage for Averaging {
+    type State = State;
+
+    fn spec(&self) -> Spec {
+        let reads = &[Kind::Reading, Kind::Condition, Kind::Event];
+        Spec { tick: Some(Duration::from_secs(3)), ..Spec::new("averages", &[Topic::Scans, Topic::Readings], reads) }
+    }
+
+    async fn apply(
+        &self,
+        site: &AppliedSite,
+        state: &mut State,
+        entry: &Entry,
+        output: &mut Output<'_>,
+    ) -> anyhow::Result<()> {
+        match entry.record()? {
+            Record::Reading(reading) => state.add(site, &reading, output.arrived()),
+            record => state.desk.take_in(site, &[Subject::Point], &record, output.arrived()),
+        }
+        output.commit(state.desk.urgency());
+        Ok(())
+    }
+
+    fn tick(&self, site: &AppliedSite, state: &mut State, tick: Tick) -> Option<Commit> {
+        let mut changed = false;
+        for point in site.points.iter().filter(|_| !tick.behind) {
+            let Some(held) = state.points.get_mut(&point.id) else { continue };
+            let mut additions = Additions::default();
+            let ended = held.averager.give_up_waiting(tick.now, &mut additions);
+            if !additions.is_empty() {
+                held.backlog.additions(site, point).merge(additions);
+                held.judge(&ended, site, point, &mut state.desk, tick.now);
+                changed = true;
+            }
+        }
+        changed.then(|| state.desk.urgency())
+    }
+
+    async fn commit(&self, tx: &mut Transaction, sites: &mut [&mut SiteState<State>]) -> anyhow::Result<()> {
+        let (mut backlogs, mut desks) = (Vec::new(), Vec::new());
+        for SiteState { site, state, .. } in sites {
+            backlogs
+                .extend(state.points.iter_mut().map(|(id, point)| (site.id.as_str(), id.as_str(), &mut point.backlog)));
+            desks.push((&**site, &mut state.desk));
+        }
+        writer::write(tx, backlogs).await?;
+        Ok(self.0.record(tx, desks).await?)
+    }
+}

@@ -1,0 +1,83 @@
+//! Removes what has been kept long enough, and leaves an anchor from which each chain can still be checked.
+
+use anyhow::ensure;
+use domain::{Micros, time::DAY};
+use runtime::{Context, setting};
+use store::{Db, params};
+
+use super::{
+    Chained, Extension, Head,
+    ledger::{self, Anchor},
+};
+
+/// Five years, and the month that a report may follow them.
+const USUAL_DAYS: u32 = 1860;
+
+#[derive(Clone)]
+pub struct Retention(Vec<(Chained, Micros)>);
+
+impl Retention {
+    pub fn from_env() -> anyhow::Result<Self> {
+        let mut kept = Vec::new();
+        for chained in Chained::sealed().chain([Chained::Ledger]) {
+            let name = match chained {
+                Chained::Chunks(topic) => topic.name().to_owned(),
+                Chained::Averages(_) => chained.table(),
+                Chained::Ledger => "records".to_owned(),
+            };
+            let name = format!("VOCFLEET_KEEP_{}_DAYS", name.to_uppercase());
+            let days = setting(&name)?.unwrap_or(USUAL_DAYS);
+            ensure!((1..=36_500).contains(&days), "{name} must be 1 to 36500, not {days}");
+            kept.push((chained, Micros::from(days) * DAY));
+        }
+        Ok(Self(kept))
+    }
+
+    pub async fn apply(&self, context: &Context, now: Micros) -> anyhow::Result<()> {
+        for &(chained, kept) in &self.0 {
+            let (table, before) = (chained.table(), Db::expiry_boundary(now - kept));
+            let done = "SELECT 1 FROM counters WHERE name = $1 AND value >= $2";
+            let progress = params![format!("expired: {table}"), before];
+            if !context.db.fetch(done, progress.clone()).await?.is_empty() {
+                continue;
+            }
+            let owners = "SELECT site_id FROM sites UNION SELECT site_id FROM chain_heads WHERE chained = 'ledger'";
+            for owner in context.db.fetch(owners, params![]).await? {
+                leave_anchor(context, chained, &owner.get::<String>(0)?, before, now).await?;
+            }
+            if chained != Chained::Ledger {
+                context.db.expire(&table, "written", before).await?;
+            }
+            let note = "INSERT INTO counters VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value";
+            context.db.execute(note, progress).await?;
+        }
+        Ok(())
+    }
+}
+
+async fn leave_anchor(
+    context: &Context,
+    chained: Chained,
+    site: &str,
+    before: Micros,
+    now: Micros,
+) -> store::Result<()> {
+    let (table, order) = (chained.table(), chained.order());
+    let last = format!(
+        "SELECT sequence, chain FROM {table} WHERE site_id = $1 AND written < $2 ORDER BY {order} DESC LIMIT 1"
+    );
+    let Some(last) = context.db.fetch_optional(&last, params![site, before]).await? else { return Ok(()) };
+    let last = Head::from_row(&last)?;
+    let mut tx = context.db.begin().await?;
+    let mut links = Extension::begin(&mut tx, Chained::Ledger, &[site], now).await?;
+    let mut anchors = ledger::anchors(context, site).await?;
+    anchors.insert(table, Anchor { last, before, made: now });
+    links.push(site, params![ledger::ANCHORS, 0, serde_json::to_string(&anchors).expect("anchors are plain data")]);
+    links.finish(&mut tx).await?;
+    if chained == Chained::Ledger {
+        for expired in ["ledger WHERE", "reports WHERE", "alarms WHERE cleared IS NOT NULL AND"] {
+            tx.execute(&format!("DELETE FROM {expired} site_id = $1 AND written < $2"), params![site, before]).await?;
+        }
+    }
+    tx.commit().await
+}

@@ -1,0 +1,197 @@
+//! Checks a site's stored records against its chains.
+
+use std::collections::{BTreeMap, HashMap};
+
+use api::v1::VerifyRecordsResponse;
+use domain::{
+    Micros, Site,
+    time::{DAY, MINUTE, now, timestamp},
+};
+use runtime::Context;
+use store::{Row, params};
+use tonic::Status;
+
+use super::{
+    Chained, Head,
+    ledger::{self, Anchor, Noted, Seal},
+};
+
+const MOST_PROBLEMS: usize = 100;
+/// An event reaches the ledger a moment after its table.
+const UNNOTED_FOR: Micros = 10 * MINUTE;
+
+pub async fn verify(context: &Context, site: &Site, head: Option<Head>) -> Result<VerifyRecordsResponse, Status> {
+    let mut found = VerifyRecordsResponse::default();
+    Check { context, site: &site.id, found: &mut found }.all(head).await?;
+    Check { context, site: &ledger::of_group(&site.group), found: &mut found }.all(None).await?;
+    if found.problems.is_empty() {
+        found.head = ledger::seal(context, &site.id).await?.to_string();
+    }
+    Ok(found)
+}
+
+/// Links that a chain must have, each with who says so.
+type Promised = BTreeMap<i64, Vec<(Head, &'static str)>>;
+
+fn promise(promised: &mut Promised, head: Head, by: &'static str) {
+    promised.entry(head.sequence).or_default().push((head, by));
+}
+
+struct Check<'a> {
+    context: &'a Context,
+    site: &'a str,
+    found: &'a mut VerifyRecordsResponse,
+}
+
+impl Check<'_> {
+    async fn all(&mut self, given: Option<Head>) -> Result<(), Status> {
+        let anchors = ledger::anchors(self.context, self.site).await?;
+        for (table, anchor) in &anchors {
+            let (count, before) = (anchor.last.sequence, timestamp(anchor.before));
+            self.found.anchors.push(format!("{table}: retention removed the first {count}, written before {before}"));
+        }
+        let anchor = |chained: Chained| anchors.get(&chained.table()).copied().unwrap_or_default();
+        let mut promised: HashMap<String, Promised> = HashMap::new();
+        for (table, head) in ledger::heads(self.context, self.site).await? {
+            promise(promised.entry(table).or_default(), head, "its recorded end");
+        }
+
+        let mut of_ledger = promised.remove(&Chained::Ledger.table()).unwrap_or_default();
+        if let Some(head) = given {
+            if head.sequence < anchor(Chained::Ledger).last.sequence.max(1) {
+                self.problem("the given head lies before what is left of the chain, so it proves nothing".to_owned());
+            }
+            promise(&mut of_ledger, head, "the given head");
+        }
+        let mut noted: HashMap<String, BTreeMap<i64, String>> = HashMap::new();
+        let read_link = |row: &Row| {
+            let (kind, content): (String, String) = (row.get(7)?, row.get(9)?);
+            if kind == ledger::SEAL {
+                for (table, head) in serde_json::from_str::<Seal>(&content).unwrap_or_default() {
+                    promise(promised.entry(table).or_default(), head, "a seal");
+                }
+            } else {
+                noted.entry(kind).or_default().insert(row.get(8)?, content);
+            }
+            Ok(())
+        };
+        let end = self.walk(Chained::Ledger, anchor(Chained::Ledger), &of_ledger, read_link).await?;
+
+        for table in [ledger::EVENT, ledger::DESCRIPTION, ledger::ALARM, ledger::REPORT] {
+            let digests = noted.remove(table.kind).unwrap_or_default();
+            self.compare(&table, digests, anchor(Chained::Ledger).before, end).await?;
+        }
+        for chained in Chained::sealed() {
+            let promised = promised.remove(&chained.table()).unwrap_or_default();
+            self.walk(chained, anchor(chained), &promised, |_| Ok(())).await?;
+        }
+        Ok(())
+    }
+
+    /// Follows one chain from its anchor, and gives the number of its last link.
+    async fn walk(
+        &mut self,
+        chained: Chained,
+        anchor: Anchor,
+        promised: &Promised,
+        mut visit: impl FnMut(&Row) -> store::Result<()>,
+    ) -> store::Result<i64> {
+        let (table, order, columns) = (chained.table(), chained.order(), chained.columns().names());
+        let page = if matches!(chained, Chained::Chunks(_)) { 100 } else { 2000 };
+        let sql = format!(
+            "SELECT sequence, chain, {order}, written, {columns} FROM {table} WHERE site_id = $1 AND {order} > $2
+             ORDER BY {order} LIMIT {page}"
+        );
+        let (mut previous, mut after, mut seen) = (anchor.last, i64::MIN, 0);
+        self.keeps_promises(&table, previous, promised);
+        loop {
+            let rows = self.context.db.fetch(&sql, params![self.site, after]).await?;
+            let Some(last) = rows.last() else { break };
+            (after, seen) = (last.get(2)?, seen + rows.len() as i64);
+            for row in rows {
+                let (stored, written): (_, Micros) = (Head::from_row(&row).unwrap_or_default(), row.get(3)?);
+                let name = || format!("{table}: record {}, written {},", stored.sequence, timestamp(written));
+                if stored.sequence <= previous.sequence {
+                    let expiring = written < anchor.before && now() - anchor.made < DAY;
+                    if !expiring {
+                        self.problem(format!("{} was added or moved", name()));
+                    }
+                    continue;
+                }
+                if stored.sequence > previous.sequence + 1 {
+                    self.removed(&table, previous.sequence + 1, stored.sequence - 1);
+                } else if chained.link(&previous.hash, &row, 4).ok() != Some(stored.hash) {
+                    self.problem(format!("{} was changed", name()));
+                }
+                // A row that cannot be read has just been reported as changed.
+                visit(&row).ok();
+                self.keeps_promises(&table, stored, promised);
+                previous = stored;
+            }
+        }
+        if let Some(last) = promised.keys().next_back().filter(|last| **last > previous.sequence) {
+            self.removed(&table, previous.sequence + 1, *last);
+        }
+        // Paging would step over a row that shares its place with the last of a page.
+        let count = format!("SELECT COUNT(*) FROM {table} WHERE site_id = $1 AND {order} <= $2");
+        if self.context.db.fetch(&count, params![self.site, after]).await?[0].get::<i64>(0)? > seen {
+            self.problem(format!("{table}: a record was added"));
+        }
+        self.found.records += seen as u64;
+        Ok(previous.sequence)
+    }
+
+    fn keeps_promises(&mut self, table: &str, link: Head, promised: &Promised) {
+        if let Some((_, by)) = promised.get(&link.sequence).into_iter().flatten().find(|(head, _)| *head != link) {
+            self.problem(format!("{table}: the chain up to record {} does not match {by}", link.sequence));
+        }
+    }
+
+    /// Compares a table's rows with the ledger's digests of them, which were read up to the link `end`.
+    async fn compare(
+        &mut self,
+        table: &Noted,
+        mut digests: BTreeMap<i64, String>,
+        anchored: Micros,
+        end: i64,
+    ) -> store::Result<()> {
+        let (sql, mut after, mut suspects) = (table.select(">") + " LIMIT 50", i64::MIN, Vec::new());
+        let newest = digests.keys().next_back().copied().unwrap_or(0);
+        loop {
+            let rows = self.context.db.fetch(&sql, params![self.site, after]).await?;
+            let Some(last) = rows.last() else { break };
+            after = last.get(0)?;
+            for row in rows {
+                let (id, written): (i64, Micros) = (row.get(0)?, row.get(1)?);
+                self.found.records += 1;
+                let on_its_way = id > newest && (now() - written).abs() < UNNOTED_FOR;
+                match digests.remove(&id) {
+                    Some(digest) if table.digest(&row).ok().as_ref() != Some(&digest) => suspects.push((id, "changed")),
+                    None if !on_its_way && (anchored == 0 || written >= anchored) => suspects.push((id, "added")),
+                    _ => {}
+                }
+            }
+        }
+        suspects.extend(digests.into_keys().map(|id| (id, "removed")));
+        // The site goes on working during the check.
+        let since = "SELECT 1 FROM ledger WHERE site_id = $1 AND sequence > $2 AND kind = $3 AND record_id = $4";
+        for (id, what) in suspects.into_iter().take(MOST_PROBLEMS) {
+            if self.context.db.fetch(since, params![self.site, end, table.kind, id]).await?.is_empty() {
+                self.problem(format!("{}: {} {id} of {} was {what}", table.table, table.kind, self.site));
+            }
+        }
+        Ok(())
+    }
+
+    fn removed(&mut self, table: &str, first: i64, last: i64) {
+        let which =
+            if first == last { format!("record {first} was") } else { format!("records {first} to {last} were") };
+        self.problem(format!("{table}: {which} removed"));
+    }
+
+    fn problem(&mut self, problem: String) {
+        if self.found.problems.len() < MOST_PROBLEMS {
+            self.found.problems.push(problem);
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Email and webhooks.
+
+use std::{fmt, str::FromStr, time::Duration};
+
+use anyhow::{Context, anyhow, ensure};
+use lettre::{
+    AsyncSmtpTransport, AsyncTransport, Tokio1Executor,
+    message::{Mailbox, SinglePart},
+};
+use reqwest::Url;
+use runtime::setting;
+use tokio::sync::OnceCell;
+
+use super::Message;
+
+const PATIENCE: Duration = Duration::from_secs(20);
+
+pub enum Address {
+    Mail(lettre::Address),
+    Webhook(Url),
+}
+
+impl FromStr for Address {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let webhook = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+        let address = webhook.map(Self::Webhook).or_else(|| text.parse().ok().map(Self::Mail));
+        (address.filter(|_| text.len() <= 2000 && !text.contains(char::is_control)))
+            .ok_or("the address is neither an email address nor an http or https URL")
+    }
+}
+
+/// Shows no more of a webhook than its origin, as the rest is often a secret.
+impl fmt::Display for Address {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Mail(address) => address.fmt(formatter),
+            Self::Webhook(url) => url.origin().ascii_serialization().fmt(formatter),
+        }
+    }
+}
+
+pub struct Courier {
+    mail: Option<(AsyncSmtpTransport<Tokio1Executor>, Mailbox)>,
+    /// Made on first use, as it needs the system's certificates.
+    web: OnceCell<reqwest::Client>,
+}
+
+impl Courier {
+    pub const NO_MAIL: &str = "no mail server is set: give the historian VOCFLEET_SMTP_URL and VOCFLEET_MAIL_FROM";
+
+    pub fn from_env() -> anyhow::Result<Self> {
+        // Another part of the process may have been first.
+        rustls::crypto::ring::default_provider().install_default().ok();
+        let connect = |url: Url| {
+            let local = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+            let encrypted = url.scheme() == "smtps" || url.query() == Some("tls=required");
+            ensure!(
+                url.password().is_none() || encrypted || local,
+                "VOCFLEET_SMTP_URL has a password, so it needs smtps:// or ?tls=required"
+            );
+            let server = AsyncSmtpTransport::<Tokio1Executor>::from_url(url.as_str()).context("VOCFLEET_SMTP_URL")?;
+            let from = setting("VOCFLEET_MAIL_FROM")?.context("VOCFLEET_SMTP_URL needs VOCFLEET_MAIL_FROM")?;
+            Ok((server.build(), from))
+        };
+        Ok(Self { mail: setting("VOCFLEET_SMTP_URL")?.map(connect).transpose()?, web: OnceCell::new() })
+    }
+
+    pub fn sends_mail(&self) -> bool {
+        self.mail.is_some()
+    }
+
+    pub(super) async fn send(&self, address: &str, message: &Message) -> anyhow::Result<()> {
+        let sending = async {
+            match address.parse().map_err(|cause| anyhow!("{cause}"))? {
+                Address::Mail(to) => self.mail(to, message).await,
+                Address::Webhook(url) => self.post(url, message).await,
+            }
+        };
+        tokio::time::timeout(PATIENCE, sending).await.context("no answer")?
+    }
+
+    async fn mail(&self, to: lettre::Address, message: &Message) -> anyhow::Result<()> {
+        let (server, from) = self.mail.as_ref().context(Self::NO_MAIL)?;
+        let id = format!("<{}@{}>", hex::encode(rand::random::<[u8; 16]>()), from.email.domain());
+        let mail = lettre::Message::builder().from(from.clone()).to(to.into()).message_id(Some(id));
+        let mail = mail.subject(format!("[vocfleet] {}", message.subject));
+        server.send(mail.singlepart(SinglePart::plain(message.body.clone()))?).await?;
+        Ok(())
+    }
+
+    async fn post(&self, url: Url, message: &Message) -> anyhow::Result<()> {
+        // A redirect would take the call to a host that nobody chose.
+        let client = || async { reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build() };
+        let request = self.web.get_or_try_init(client).await?.post(url).json(&message.json());
+        let status = request.send().await.map_err(reqwest::Error::without_url)?.status();
+        ensure!(status.is_success(), "the webhook answered {status}");
+        Ok(())
+    }
+}

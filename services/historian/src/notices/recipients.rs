@@ -1,0 +1,111 @@
+//! The calls that say who is told.
+
+use api::{request, v1};
+use runtime::{Caller, Context, audit};
+use store::{Row, params};
+use tonic::Status;
+
+use super::{Courier, Message, courier::Address};
+use crate::calls::sites_of_group;
+
+const SELECT: &str = "SELECT recipient_id, site_id, group_id, address, critical_only, last_error,
+                      (SELECT COUNT(*) FROM notices WHERE notices.recipient_id = recipients.recipient_id) FROM recipients";
+
+fn describe(row: &Row) -> store::Result<v1::Recipient> {
+    Ok(v1::Recipient {
+        recipient_id: row.get(0)?,
+        site_id: row.get(1)?,
+        group_id: row.get(2)?,
+        address: row.get::<String>(3)?.parse::<Address>().map(|address| address.to_string()).unwrap_or_default(),
+        critical_only: row.get(4)?,
+        last_error: row.get(5)?,
+        waiting: row.get::<i64>(6)? as u32,
+    })
+}
+
+async fn is_in_scope(context: &Context, caller: &Caller, recipient: &v1::Recipient) -> Result<bool, Status> {
+    let site = context.sites.current(&recipient.site_id).await?;
+    Ok(site.map_or_else(|| caller.scope.covers_group(&recipient.group_id), |site| caller.scope.covers(&site)))
+}
+
+/// A recipient within the caller's scope, with its whole address.
+async fn find(context: &Context, caller: &Caller, id: &str) -> Result<(v1::Recipient, String), Status> {
+    match context.db.fetch_optional(&format!("{SELECT} WHERE recipient_id = $1"), params![id]).await? {
+        Some(row) if is_in_scope(context, caller, &describe(&row)?).await? => Ok((describe(&row)?, row.get(3)?)),
+        None if caller.scope.is_everything() => Err(Status::not_found(format!("there is no recipient {id:.80?}"))),
+        _ => Err(Status::permission_denied("the token's scope has no such recipient")),
+    }
+}
+
+pub async fn add(
+    context: &Context,
+    courier: &Courier,
+    caller: &Caller,
+    asked: v1::AddRecipientRequest,
+) -> Result<v1::Recipient, Status> {
+    let v1::AddRecipientRequest { site_id, group_id, address, critical_only } = &asked;
+    match (site_id.as_str(), group_id.as_str()) {
+        ("", "") if caller.scope.is_everything() => {}
+        ("", "") => {
+            return Err(Status::permission_denied("the token's scope is not the whole fleet: name a site or group"));
+        }
+        ("", group_id) => drop(sites_of_group(context, caller, group_id, 1).await?),
+        (site_id, group_id) => {
+            context.site_for(caller, site_id).await?;
+            if !group_id.is_empty() {
+                return Err(request::invalid("name a site or a group, not both"));
+            }
+        }
+    }
+    let address = address.trim();
+    match address.parse().map_err(request::invalid)? {
+        Address::Mail(_) if !courier.sends_mail() => return Err(Status::failed_precondition(Courier::NO_MAIL)),
+        Address::Webhook(_) if !caller.scope.is_everything() => {
+            return Err(Status::permission_denied(
+                "a webhook needs an admin of every site, since the centre will call it",
+            ));
+        }
+        _ => {}
+    }
+    let mut tx = context.db.begin().await?;
+    let add = "INSERT INTO recipients VALUES ($1, $2, $3, $4, $5, 0, 0, '') ON CONFLICT (site_id, group_id, address)
+               DO UPDATE SET critical_only = excluded.critical_only RETURNING recipient_id";
+    let new_id = hex::encode(rand::random::<[u8; 6]>());
+    let id: String = tx.fetch(add, params![new_id, site_id, group_id, address, *critical_only]).await?[0].get(0)?;
+    let recipient = describe(&tx.fetch(&format!("{SELECT} WHERE recipient_id = $1"), params![id]).await?[0])?;
+    log(tx, caller, "added", &recipient).await?;
+    Ok(recipient)
+}
+
+pub async fn remove(context: &Context, caller: &Caller, id: &str) -> Result<(), Status> {
+    let (recipient, _) = find(context, caller, id).await?;
+    let mut tx = context.db.begin().await?;
+    for table in ["recipients", "notices"] {
+        tx.execute(&format!("DELETE FROM {table} WHERE recipient_id = $1"), params![id]).await?;
+    }
+    Ok(log(tx, caller, "removed", &recipient).await?)
+}
+
+async fn log(mut tx: store::Transaction, caller: &Caller, deed: &str, recipient: &v1::Recipient) -> store::Result<()> {
+    let summary = &format!("{deed} the alarm recipient {} ({})", recipient.recipient_id, recipient.address);
+    let change = audit::Change { who: &caller.holder, site_id: &recipient.site_id, summary, ..Default::default() };
+    audit::log(&mut tx, change).await?;
+    tx.commit().await
+}
+
+pub async fn list(context: &Context, caller: &Caller) -> Result<Vec<v1::Recipient>, Status> {
+    let mut recipients = Vec::new();
+    for row in context.db.fetch(&format!("{SELECT} ORDER BY group_id, site_id, address"), params![]).await? {
+        let recipient = describe(&row)?;
+        if is_in_scope(context, caller, &recipient).await? {
+            recipients.push(recipient);
+        }
+    }
+    Ok(recipients)
+}
+
+pub async fn test(context: &Context, courier: &Courier, caller: &Caller, id: &str) -> Result<(), Status> {
+    let (_, address) = find(context, caller, id).await?;
+    let sent = courier.send(&address, &Message::test()).await;
+    sent.map_err(|error| Status::failed_precondition(format!("the message was not delivered: {error:#}")))
+}

@@ -1,0 +1,268 @@
+//! A report as a page to print.
+
+use chart::{Chart, Markup, Page, Tone, figures, html, number, table};
+use domain::{
+    Micros,
+    site::{Period, Side},
+    time::{HOUR, timestamp},
+};
+use emissions::{
+    Average, Status,
+    calendar::local,
+    report::{Difference, Figure, differences},
+};
+use jiff::tz::TimeZone;
+
+use super::{
+    Report,
+    gather::{Event, PointSection, SiteMonth},
+};
+
+/// The CSV lists them all.
+const MOST_CHANGES: usize = 300;
+
+const METHOD: &str = "An hour is valid with a valid reading in each quarter in which the plant ran or may have run; around \
+    maintenance or a check, with two readings 15 minutes apart. Idle time, start-up and maintenance are left out. Days and \
+    the month are means of valid hours. Uncertain readings count, and ≥ marks a mean that may be higher. Emitted mass is \
+    that of the time with readings. vocfleet is not a certified emission monitor.";
+
+pub fn render(report: &Report) -> String {
+    let first = &report.sites[0].site;
+    let name = if report.owner.is_group() { format!("group {}", first.group) } else { first.name.clone() };
+    let state = report.issue.as_ref().map_or("Draft, not issued".to_owned(), |issue| {
+        format!("Revision {}, issued {} by {}", issue.revision, local(issue.time, &first.timezone), issue.by)
+    });
+    let mut page = Page::new(&format!("Emission report: {name}"), &format!("{} · {state}", report.month.name()));
+    if report.sites.iter().any(|month| month.site.simulated) {
+        page = page.notice("This report holds simulated data.");
+    }
+    if report.owner.is_group() {
+        page = page.block(overview(report));
+    }
+    for (index, month) in report.sites.iter().enumerate() {
+        page = page.block(site(month, report.owner.is_group()));
+        if let Some(issue) = &report.issue {
+            page = page.block(html! {
+                h3 { "Checking the records" }
+                p { "This command shows whether any record behind these figures has since been changed or removed:" }
+                p { code { "vocfleet verify --site " (month.site.id) " --head " (issue.heads[index]) } }
+            });
+        }
+    }
+    if let Some((issue, before)) = report.issue.as_ref().and_then(|issue| Some((issue, issue.before.as_ref()?))) {
+        page = page.heading(&format!("Changes since revision {}", issue.revision - 1));
+        page = page.block(changes(report, &differences(before, &report.figures)));
+    }
+    page.footer(METHOD).into_string()
+}
+
+fn overview(report: &Report) -> Markup {
+    let rows = report.sites.iter().flat_map(|month| {
+        month.points.iter().filter(|section| section.point.side == Side::Outlet || !section.limits.is_empty()).map(
+            |section| {
+                [
+                    site_name(month),
+                    section.point.id.clone(),
+                    verdict(section),
+                    mean(&section.month.whole),
+                    section.unit(),
+                    percent(section.month.hours.availability()),
+                    optional(section.month.whole.emitted_kg),
+                ]
+            },
+        )
+    });
+    table(&["Site", "Point", "Limits", "Mean", "Unit", "Availability", "Emitted, kg"], rows)
+}
+
+fn site(month: &SiteMonth, in_group: bool) -> Markup {
+    let (site, zone) = (&month.site, &month.site.timezone);
+    let savings = month.savings.iter().map(|saving| {
+        let (interval, unit) = (format!("{} to {}", number(saving.low), number(saving.high)), saving.unit.clone());
+        [saving.plant_id.clone(), number(saving.saved), interval, number(saving.baseline), unit]
+    });
+    html! {
+        @if in_group { h2 { (site_name(month)) } }
+        p { "Site " (site.id) " of group " (site.group) ". Times are in " (site.timezone_name()) "." }
+        @if !month.whole_month { p.notice { "The figures reach only to " (local(month.span.end, zone)) "." } }
+        @for section in &month.points {
+            @let title = format!("{} {}", if section.point.side == Side::Inlet { "Inlet" } else { "Outlet" }, section.point.id);
+            @if in_group { h3 { (title) } } @else { h2 { (title) } }
+            (point(section, month, in_group))
+        }
+        @if !site.beds.is_empty() || !month.filter_events.is_empty() {
+            h3 { "Filter changes" } (events(&month.filter_events, zone))
+        }
+        @if !month.savings.is_empty() {
+            h3 { "Energy saved, estimated against the manual setting" }
+            (table(&["Plant", "Saved", "90% interval", "At the manual setting", "Unit"], savings))
+        }
+        h3 { "Checks and changes to the monitoring" } (events(&month.other_events, zone))
+    }
+}
+
+fn point(section: &PointSection, site: &SiteMonth, in_group: bool) -> Markup {
+    let (month, unit, zone, permit) = (&section.month, section.unit(), &site.site.timezone, site.site.permit);
+    let hours = &month.hours;
+    let mut headline = vec![
+        ("Limits", verdict(section)),
+        ("Mean", mean(&month.whole)),
+        ("Highest hour", optional(month.highest_hour)),
+        ("Availability", percent(hours.availability())),
+    ];
+    headline.extend(month.whole.emitted_kg.map(|kg| ("Emitted", format!("{} kg", number(kg)))));
+    let limits: Vec<_> =
+        section.limits.iter().map(|(period, at)| format!("{} for the {}", number(*at), period.as_str())).collect();
+    let exceedances = month.exceedances.iter().map(|run| {
+        let note = if run.valid { "" } else { "not valid, so not counted" }.to_owned();
+        let (from, until) = (local(run.span.start, zone), local(run.span.end, zone));
+        [from, until, run.period.as_str().to_owned(), bound(run.highest, run.at_least), number(run.limit), note]
+    });
+    let by_status = [Status::Valid].into_iter().chain(Status::DOWNTIME).chain(Status::LEFT_OUT).map(|status| {
+        let share = hours.percent(hours.with(status)).filter(|_| !Status::LEFT_OUT.contains(&status));
+        [describe(status).to_owned(), hours.with(status).to_string(), percent(share)]
+    });
+    let days = month.days.iter().map(|(day, hours)| {
+        let status = if day.exceeds() {
+            format!("{}, above the limit", describe(day.status))
+        } else {
+            describe(day.status).into()
+        };
+        let (valid, uncertain) = (hours.with(Status::Valid), percent(day.uncertain_share().map(|share| 100.0 * share)));
+        let counts = [valid.to_string(), hours.operating().to_string()];
+        [vec![date(day.span.start, zone), status, mean(day)], counts.into(), vec![uncertain, optional(day.emitted_kg)]]
+            .concat()
+    });
+    let calibrations = section.calibrations.iter().map(|calibration| {
+        let (from, until) = (local(calibration.span.start, zone), local(calibration.span.end, zone));
+        [from, until, calibration.model_id.clone(), calibration.summary.clone()]
+    });
+    html! {
+        (figures(headline))
+        p {
+            "Concentrations are in " (unit) ". "
+            @if !limits.is_empty() { "The limit is " (limits.join(", ")) ". " }
+            @if let Some(share) = month.whole.uncertain_share() { (percent(Some(100.0 * share))) " of the readings that count are uncertain." }
+        }
+        @if month.reportable { p.notice {
+            "Excess emissions are " (percent(hours.percent(month.excess_hours))) " and monitor downtime "
+            (percent(hours.percent(hours.downtime()))) " of the operating hours. The permit calls for a full report from "
+            (permit.reportable_excess) "% and " (permit.reportable_downtime) "%."
+        } }
+        @if !section.hours.is_empty() { (hourly_chart(section, site)) }
+        @if !month.exceedances.is_empty() {
+            h3 { "Exceedances" } (table(&["From", "Until", "Mean of a", "Highest", "Limit", ""], exceedances))
+        }
+        h3 { "Availability and downtime" } (table(&["Hours", "Count", "Of operating hours"], by_status))
+        @if !in_group && !month.days.is_empty() {
+            h3 { "Days" } (table(&["Day", "Status", "Mean", "Valid hours", "Operating hours", "Uncertain", "Emitted, kg"], days))
+        }
+        h3 { "Calibration in force" }
+        @if section.calibrations.is_empty() { p { "None." } } @else { (table(&["From", "Until", "Model", ""], calibrations)) }
+    }
+}
+
+fn hourly_chart(section: &PointSection, site: &SiteMonth) -> Chart {
+    let mut chart =
+        Chart::new("Hourly means").time_axis(site.site.timezone.clone()).y_label(&section.unit()).with_zero();
+    let tone = |hour: &Average| match hour.status {
+        Status::Valid if hour.exceeds() => Tone::Alarm,
+        Status::Valid => Tone::Main,
+        _ => Tone::Muted,
+    };
+    for (name, own) in [("Valid", Tone::Main), ("Above the limit", Tone::Alarm), ("Not valid", Tone::Muted)] {
+        let hours = section.hours.iter().filter(|hour| tone(hour) == own);
+        let means: Vec<_> = hours.filter_map(|hour| Some((hour.span.start, hour.mean?))).collect();
+        if !means.is_empty() {
+            chart = chart.columns(name, own, HOUR, means);
+        }
+    }
+    let limits = section.limits.iter().filter(|limit| limit.0 == Period::Hour);
+    limits
+        .fold(chart, |chart, limit| chart.threshold("Limit", Tone::Alarm, limit.1))
+        .x_range(site.span.start, site.span.end)
+}
+
+fn events(events: &[Event], zone: &TimeZone) -> Markup {
+    let row =
+        |event: &Event| [local(event.time, zone), event.subject_id.clone(), event.who.clone(), event.summary.clone()];
+    html! { @if events.is_empty() { p { "None recorded." } } @else { (table(&["Time", "Of", "Who", "What"], events.iter().map(row))) } }
+}
+
+fn changes(report: &Report, differences: &[Difference]) -> Markup {
+    let stated = |figure: Option<&Figure>| {
+        let Some(figure) = figure else { return "–".to_owned() };
+        let value = figure.value.map(|value| format!("{} {} ", (value * 1e4).round() / 1e4, figure.unit));
+        value.unwrap_or_default() + &figure.note.replace('_', " ")
+    };
+    let rows = differences.iter().take(MOST_CHANGES).filter_map(|difference| {
+        let figure = difference.after.or(difference.before)?;
+        let site = report.sites.iter().find(|month| month.site.id == figure.site);
+        let time = figure.time.zip(site).map(|(time, month)| local(time, &month.site.timezone)).unwrap_or_default();
+        let what = format!("{}: {}", figure.section, figure.item).replace('_', " ");
+        Some([
+            format!("{} {}", figure.site, figure.subject),
+            what,
+            time,
+            stated(difference.before),
+            stated(difference.after),
+        ])
+    });
+    html! {
+        (table(&["Of", "Figure", "Time", "Before", "Now"], rows))
+        @if differences.len() > MOST_CHANGES { p { "The CSV lists all " (differences.len()) " changes." } }
+    }
+}
+
+/// Too little valid data is never called compliance.
+fn verdict(section: &PointSection) -> String {
+    match (section.month.exceedances.iter().filter(|run| run.valid).count(), section.month.whole.status) {
+        (1, _) => "1 exceedance".to_owned(),
+        (count @ 2.., _) => format!("{count} exceedances"),
+        _ if section.limits.is_empty() => "None set".to_owned(),
+        _ if section.month.hours.operating() == 0 => "Not operating".to_owned(),
+        (_, Status::Valid) if section.month.exceedances.is_empty() && !section.month.whole.at_least => {
+            "Kept".to_owned()
+        }
+        (_, Status::Valid) => "In doubt".to_owned(),
+        _ => "Too little data".to_owned(),
+    }
+}
+
+fn describe(status: Status) -> &'static str {
+    match status {
+        Status::Valid => "Valid",
+        Status::Idle => "Idle",
+        Status::StartUp => "Start-up",
+        Status::Maintenance => "Maintenance",
+        Status::NoData => "No data",
+        Status::BadReadings => "Bad readings",
+        Status::UnknownState => "Operating state unknown",
+        Status::Checks => "Too few readings around a check",
+        Status::TooFewHours => "Too few valid hours",
+    }
+}
+
+fn site_name(month: &SiteMonth) -> String {
+    month.site.name.clone() + if month.site.simulated { " (simulated)" } else { "" }
+}
+
+fn date(time: Micros, zone: &TimeZone) -> String {
+    zone.to_datetime(timestamp(time)).strftime("%a %-d").to_string()
+}
+
+fn optional(value: Option<f64>) -> String {
+    number(value.unwrap_or(f64::NAN))
+}
+
+fn bound(value: f64, at_least: bool) -> String {
+    format!("{}{}", if at_least { "≥ " } else { "" }, number(value))
+}
+
+fn mean(average: &Average) -> String {
+    bound(average.mean.unwrap_or(f64::NAN), average.at_least)
+}
+
+fn percent(share: Option<f64>) -> String {
+    share.map_or("–".to_owned(), |share| format!("{share:.1}%"))
+}

@@ -1,0 +1,186 @@
+use std::io::Write;
+
+use api::{
+    Connection,
+    v1::{historian_service_client::HistorianServiceClient, *},
+};
+use domain::Micros;
+
+use super::{
+    files::OutputFlag,
+    remote::{ApiCells, RemoteFlags, each_page, parse_time},
+};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Freeze a month's report and print it; issuing it again lists what changed
+    Issue(File),
+    /// Print an issued report, or a draft if there is none
+    Get {
+        #[command(flatten)]
+        file: File,
+        /// [default: the last]
+        #[arg(long, value_name = "N")]
+        revision: Option<u32>,
+        /// From today's records, even if the month has been issued
+        #[arg(long, conflicts_with = "revision")]
+        draft: bool,
+    },
+    /// List the issued reports, newest first
+    List {
+        #[command(flatten)]
+        scope: ScopeFlags,
+        #[command(flatten)]
+        output: OutputFlag,
+        #[command(flatten)]
+        remote: RemoteFlags,
+    },
+    /// Print a point's minute, hour or day averages
+    Averages(Averages),
+}
+
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct ScopeFlags {
+    /// The site's ID
+    #[arg(long)]
+    site: Option<String>,
+    /// All sites of this group
+    #[arg(long)]
+    group: Option<String>,
+}
+
+impl ScopeFlags {
+    fn scope(&self) -> Option<ReportScope> {
+        Some(ReportScope { site_id: self.site.clone().unwrap_or_default(), group_id: self.group.clone().unwrap_or_default() })
+    }
+}
+
+#[derive(clap::Args)]
+pub struct File {
+    #[command(flatten)]
+    scope: ScopeFlags,
+    /// Such as 2026-03 [default: last month]
+    #[arg(long)]
+    month: Option<String>,
+    /// [default: html for -o FILE.html, otherwise csv]
+    #[arg(long, value_parser = ["html", "csv"])]
+    format: Option<String>,
+    #[command(flatten)]
+    output: OutputFlag,
+    #[command(flatten)]
+    remote: RemoteFlags,
+}
+
+impl File {
+    fn request(&self) -> DownloadReportRequest {
+        let extension = self.output.output.as_ref().and_then(|path| path.extension()?.to_str());
+        let format = match self.format.as_deref().or(extension).map(str::to_lowercase).as_deref() {
+            Some("html" | "htm") => ReportFormat::Html,
+            _ => ReportFormat::Csv,
+        };
+        let month = self.month.clone().unwrap_or_default();
+        DownloadReportRequest { scope: self.scope.scope(), month, format: format.into(), ..Default::default() }
+    }
+}
+
+async fn download(hub: Connection, request: DownloadReportRequest, mut output: table::Output) -> anyhow::Result<()> {
+    let mut pieces = HistorianServiceClient::new(hub).download_report(request).await?.into_inner();
+    while let Some(piece) = pieces.message().await? {
+        output.write_all(&piece.content)?;
+    }
+    Ok(output.finish()?)
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<()> {
+        match self {
+            Self::Issue(file) => file.remote.call(async |hub| {
+                let (request, output) = (file.request(), file.output.create()?);
+                let asked = IssueReportRequest { scope: request.scope.clone(), month: request.month.clone() };
+                let answer = HistorianServiceClient::new(hub.clone()).issue_report(asked).await?.into_inner();
+                let Report { month, revision, changes, .. } = answer.report.unwrap_or_default();
+                match (answer.issued, revision) {
+                    (false, _) => eprintln!("nothing has changed since revision {revision} for {month}"),
+                    (true, 1) => eprintln!("issued the report for {month}"),
+                    (true, _) => eprintln!("issued revision {revision} for {month}, in which {changes} figures changed"),
+                }
+                download(hub, DownloadReportRequest { month, revision, ..request }, output).await
+            }),
+            Self::Get { file, revision, draft } => file.remote.call(async |hub| {
+                let request = DownloadReportRequest { revision: revision.unwrap_or(0), draft, ..file.request() };
+                download(hub, request, file.output.create()?).await
+            }),
+            Self::List { scope, output, remote } => remote.call(async |hub| {
+                let listed = HistorianServiceClient::new(hub).list_reports(ListReportsRequest { scope: scope.scope() }).await?;
+                let mut csv = output.csv(&["month", "revision", "issued", "issued_by", "changes"])?;
+                for report in listed.into_inner().reports {
+                    csv.text(&report.month).integer(report.revision.into()).timestamp(report.issue_time);
+                    csv.text(&report.issued_by).integer(report.changes.into()).end_row()?;
+                }
+                Ok(csv.finish()?)
+            }),
+            Self::Averages(averages) => averages.remote.call(async |hub| averages.print(hub).await),
+        }
+    }
+}
+
+#[derive(clap::Args)]
+pub struct Averages {
+    /// The site's ID
+    #[arg(long)]
+    site: String,
+    /// Needed where the site has several
+    #[arg(long, value_name = "ID")]
+    point: Option<String>,
+    #[arg(long, value_parser = ["minute", "hour", "day"], default_value = "hour")]
+    period: String,
+    /// ppm, ppb, ppmC, mg/m3, mg/Nm3 or mgC/Nm3 [default: the point's]
+    #[arg(long)]
+    unit: Option<String>,
+    /// From this time: RFC 3339, or a date in UTC
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    from: Option<Micros>,
+    /// Up to but not including this time
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    to: Option<Micros>,
+    /// Also the revisions that late readings replaced
+    #[arg(long)]
+    all_revisions: bool,
+    #[command(flatten)]
+    output: OutputFlag,
+    #[command(flatten)]
+    remote: RemoteFlags,
+}
+
+impl Averages {
+    async fn print(&self, hub: Connection) -> anyhow::Result<()> {
+        let request = ListAveragesRequest {
+            site_id: self.site.clone(),
+            point_id: self.point.clone().unwrap_or_default(),
+            period: Period::from_str_name(&format!("PERIOD_{}", self.period.to_uppercase())).unwrap_or_default().into(),
+            start_time: self.from.and_then(api::timestamp),
+            end_time: self.to.and_then(api::timestamp),
+            unit: self.unit.clone().unwrap_or_default(),
+            all_revisions: self.all_revisions,
+            page_token: String::new(),
+        };
+        let headers = "time,end,mean,unit,status,at_least,limit,exceeds,values,uncertain_values,emitted_kg,revision";
+        let mut csv = self.output.csv(&headers.split(',').collect::<Vec<_>>())?;
+        let (mut historian, or_empty) = (HistorianServiceClient::new(hub), |value: Option<f64>| value.unwrap_or(f64::NAN));
+        each_page(async |page_token| {
+            let page = historian.list_averages(ListAveragesRequest { page_token, ..request.clone() }).await?.into_inner();
+            for average in page.averages {
+                csv.timestamp(average.start_time).timestamp(average.end_time).number(or_empty(average.mean));
+                csv.text(&page.unit).variant(average.status()).integer(average.at_least.into());
+                csv.number(or_empty(average.limit)).integer(average.exceeds.into()).integer(average.values.into());
+                csv.integer(average.uncertain_values.into()).number(or_empty(average.emitted_kg));
+                csv.integer(average.revision.into()).end_row()?;
+            }
+            Ok(page.next_page_token)
+        })
+        .await?;
+        Ok(csv.finish()?)
+    }
+}
+
