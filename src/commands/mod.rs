@@ -4,7 +4,6 @@ mod calibration;
 mod can;
 mod export;
 mod files;
-mod files;
 mod model;
 mod optimize;
 mod remote;
