@@ -6,6 +6,7 @@ mod export;
 mod files;
 mod model;
 mod optimize;
+mod plant;
 mod remote;
 mod serve;
 mod site;
@@ -39,6 +40,9 @@ enum Command {
     Surrogate(surrogate::Command),
     /// Find the setpoints that cost least within a plant's limits
     Optimize(optimize::Command),
+    /// Run a site's plant: its mode, its training and its savings
+    #[command(subcommand)]
+    Plant(plant::Command),
     /// Run every service in one process, on SQLite
     Up(serve::Up),
     /// Run one service, on Redis and PostgreSQL
@@ -69,6 +73,7 @@ impl Cli {
             Command::Gateway(command) => command.run(),
             Command::Surrogate(command) => command.run(),
             Command::Optimize(command) => command.run(),
+            Command::Plant(command) => command.run(),
             Command::Up(command) => command.run(),
             Command::Serve(command) => command.run(),
             Command::Site(command) => command.run(),

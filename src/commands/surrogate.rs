@@ -103,10 +103,23 @@ pub fn read_model(path: &Path) -> anyhow::Result<Model> {
     Model::from_bytes(&files::read(path)?).with_context(|| path.display().to_string())
 }
 
+/// A file's records, with their times if it has a time column or must have one.
+pub fn read_records(flags: &TableFlags, path: &Path, plant: &Plant, needs_times: bool) -> anyhow::Result<Records> {
+    let table = flags.open(path)?;
+    let names: Vec<&str> = plant.names().collect();
+    let timed = needs_times
+        || flags.options().time.is_some()
+        || ["time", "timestamp", "datetime"].iter().any(|name| table.has(name) && !names.contains(name));
+    let columns = if timed { table } else { table.untimed() }.columns(&names)?;
+    let values = (0..columns.len()).flat_map(|row| columns.values.iter().map(move |column| column[row]));
+    let records = Records::new(plant, values.collect())?;
+    Ok(if timed { records.timed(columns.time) } else { records })
+}
+
 impl Train {
     fn run(self) -> anyhow::Result<()> {
         let plant = read_plant(&self.plant)?;
-        let records = self.records(&plant)?;
+        let records = read_records(&self.table, &self.data, &plant, self.ageing)?;
         let bar = files::progress(1000, "training");
         let options = Options {
             method: self.method.into(),
@@ -152,18 +165,6 @@ impl Train {
             "trials": trials,
         });
         self.json.print(&summary, text)
-    }
-
-    fn records(&self, plant: &Plant) -> anyhow::Result<Records> {
-        let table = self.table.open(&self.data)?;
-        let names: Vec<&str> = plant.names().collect();
-        let timed = self.ageing
-            || self.table.options().time.is_some()
-            || ["time", "timestamp", "datetime"].iter().any(|name| table.has(name) && !names.contains(name));
-        let columns = if timed { table } else { table.untimed() }.columns(&names)?;
-        let values = (0..columns.len()).flat_map(|row| columns.values.iter().map(move |column| column[row]));
-        let records = Records::new(plant, values.collect())?;
-        Ok(if timed { records.timed(columns.time) } else { records })
     }
 }
 

@@ -66,6 +66,12 @@ impl Models {
         self.db.fetch_optional(sql, params![site_id, subject_id]).await?.map(|row| row.get(0)).transpose()
     }
 
+    /// As [`Models::active`], for a call that needs one.
+    pub async fn require_active(&self, site_id: &str, subject_id: &str) -> Result<String, Status> {
+        let none = || Status::failed_precondition(format!("{subject_id} has no model; upload and activate one"));
+        self.active(site_id, subject_id).await?.ok_or_else(none)
+    }
+
     /// A model by an ID from an event or from [`Models::active`], parsed once and then shared.
     pub async fn load<T: Send + Sync + 'static, E: Display>(
         &self,

@@ -33,6 +33,11 @@ impl AppliedSite {
         self.subject(kind, id).map_err(Status::not_found)
     }
 
+    /// The plant with that ID, or the only one, for a caller.
+    pub fn resolve_plant(&self, id: &str) -> Result<&domain::site::Plant, Status> {
+        Ok(self.plant(self.resolve(Subject::Plant, id)?).expect("the ID was just resolved"))
+    }
+
     pub fn describe(&self) -> v1::Site {
         let ids =
             |kind| self.subjects().filter(|subject| subject.0 == kind).map(|subject| subject.1.to_owned()).collect();

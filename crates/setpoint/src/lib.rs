@@ -1,6 +1,7 @@
 //! Finds the setpoints at which a plant costs least within its limits.
 //!
-//! A [`Planner`] joins a plant to its model. Its [`Planner::advise`] gives the next setpoints for one plant state.
+//! A [`Planner`] joins a plant to its model. Its [`Planner::advise`] gives the next setpoints for one plant state. A
+//! [`supervisor::Supervisor`] follows a running plant, and decides when advice is made and whether it is applied.
 
 mod advice;
 mod cautious;
@@ -9,6 +10,7 @@ mod objective;
 mod paper;
 mod planner;
 mod solver;
+pub mod supervisor;
 
 pub use advice::{Advice, Verdict};
 pub use planner::Planner;

@@ -51,6 +51,16 @@ impl Planner {
 
     /// Advice for the current setpoints and ambients, in the plant's order. A missing value is NaN.
     pub fn advise(&self, method: Method, inputs: &[f64]) -> Advice {
+        self.advise_shifted(method, inputs, &[])
+    }
+
+    /// Whether outcomes with these standard deviations keep every limit with the plant's confidence.
+    pub fn is_safe(&self, mean: &[f64], doubt: &[f64]) -> bool {
+        self.limits.iter().all(|limit| limit.excess(mean) + self.margin * doubt[limit.outcome] <= 0.0)
+    }
+
+    /// With `offsets` added to the model's outcomes.
+    pub(crate) fn advise_shifted(&self, method: Method, inputs: &[f64], offsets: &[f64]) -> Advice {
         let (current, ambients) = inputs[..self.plant.inputs()].split_at(self.plant.setpoints.len());
         if let Some((name, _)) =
             self.plant.names().zip(&inputs[..self.plant.inputs()]).find(|input| !input.1.is_finite())
@@ -58,6 +68,7 @@ impl Planner {
             return Advice::stay(Verdict::AskOperator, current, format!("{name} has no value."));
         }
         let mut objective = Objective::new(self, current, ambients, None);
+        objective.surface.shift(offsets);
         objective.surface.visit(current);
         let cost_now = self.plant.cost(objective.surface.mean());
         let decision = match method {

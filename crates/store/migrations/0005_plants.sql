@@ -23,6 +23,22 @@ CREATE TABLE plant_savings (
     PRIMARY KEY (site_id, plant_id, hour)
 );
 
+-- Advice for dashboards: each move to apply, each change of verdict, and otherwise one in a quarter of an hour. The
+-- archive has all of it.
+CREATE TABLE plant_advice (
+    site_id TEXT NOT NULL,
+    plant_id TEXT NOT NULL,
+    time BIGINT NOT NULL,
+    -- 'move', 'hold', 'infeasible' or 'ask_operator'.
+    verdict TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    -- A JSON object.
+    setpoints TEXT NOT NULL,
+    expected_saving DOUBLE PRECISION NOT NULL,
+    closed_loop BOOLEAN NOT NULL,
+    PRIMARY KEY (site_id, plant_id, time)
+);
+
 -- What may happen once to an advice: 'accepted', 'claimed' and 'reported'.
 CREATE TABLE advice_steps (
     site_id TEXT NOT NULL,

@@ -4,6 +4,7 @@
 //! the setpoints that an optimizer searches.
 
 mod baselines;
+mod challenge;
 mod fit;
 mod model;
 mod network;
@@ -14,6 +15,7 @@ mod train;
 mod trials;
 
 pub use baselines::Comparison;
+pub use challenge::{Challenge, challenge};
 pub use fit::Trainer;
 pub use model::{Axis, Card, Estimate, HeldOut, Model, Region, ResponseMap, Support, Surface, Unsupported};
 pub use records::Records;

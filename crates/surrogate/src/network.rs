@@ -87,7 +87,6 @@ pub(crate) const PADE_Q: [f64; 2] = [420.0 / 945.0, 15.0 / 945.0];
 /// tanh to 1e-11, without the branches and calls that keep a loop from being vectorised: the approximant at an eighth
 /// of the argument, then three times tanh 2y = 2t / (1 + t²).
 #[inline(always)]
-#[expect(clippy::manual_clamp, reason = "these forms become single vector instructions")]
 pub(crate) fn tanh(x: f64) -> f64 {
     let x = if x > 20.0 { 20.0 } else { x };
     let y = 0.125 * if x < -20.0 { -20.0 } else { x };

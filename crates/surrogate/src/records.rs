@@ -66,6 +66,16 @@ impl Records {
         quantile(self.column(column), 0.5)
     }
 
+    pub(crate) fn from_parts(values: Vec<f64>, width: usize, times: Vec<Micros>) -> Self {
+        Self { values, width, times }
+    }
+
+    /// With only these columns, in this order.
+    pub(crate) fn columns(&self, columns: &[usize]) -> Self {
+        let values = self.rows().flat_map(|row| columns.iter().map(|&column| row[column]));
+        Self { values: values.collect(), width: columns.len(), times: self.times.clone() }
+    }
+
     pub(crate) fn times(&self) -> &[Micros] {
         &self.times
     }
@@ -80,17 +90,19 @@ impl Records {
 
     /// The `latest` rows, and of those before them the `varied` that differ most. A plant in closed loop stays near
     /// its best setting, so its old trials are all that is known of the other settings.
-    pub fn thinned(&self, plant: &Plant, latest: usize, varied: usize) -> Self {
+    pub(crate) fn thinned(&self, plant: &Plant, latest: usize, varied: usize) -> Self {
         let older = self.len().saturating_sub(latest);
         let inputs = self.standardised(&self.scales(plant)[..plant.inputs()]);
-        let mut rows = spread_out(&inputs.rows().take(older).collect::<Vec<_>>(), varied);
+        let stride = older.div_ceil(20_000).max(1);
+        let mut rows = spread_out(&inputs.rows().take(older).step_by(stride).collect::<Vec<_>>(), varied);
+        rows.iter_mut().for_each(|row| *row *= stride);
         rows.sort_unstable();
         rows.extend(older..self.len());
         self.select(&rows)
     }
 
     /// The rows that can be learnt from: settled, with every input and some outcome, and without wild values.
-    pub(crate) fn usable(&self, plant: &Plant) -> Self {
+    pub fn usable(&self, plant: &Plant) -> Self {
         let mut clean = self.clone();
         for column in 0..self.width {
             let plausible = self.plausible(plant, column);
@@ -121,14 +133,14 @@ impl Records {
         let mut settling = vec![false; self.len()];
         if plant.settle_minutes.is_some() {
             let (mut setting, mut settled_at) = (0, Micros::MIN);
-            for row in 1..self.times.len() {
+            for (row, pair) in (1..).zip(self.times.windows(2)) {
                 if plant.moved(self.row(setting), self.row(row)) {
                     // The move came after the row before, so rows far apart are taken to have settled.
-                    (setting, settled_at) = (row, self.times[row - 1].saturating_add(plant.settle_time()));
+                    (setting, settled_at) = (row, pair[0].saturating_add(plant.settle_time()));
                 } else if self.row(setting)[..plant.setpoints.len()].iter().any(|value| value.is_nan()) {
                     setting = row;
                 }
-                settling[row] = self.times[row] < settled_at;
+                settling[row] = pair[1] < settled_at;
             }
         }
         settling

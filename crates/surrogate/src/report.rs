@@ -44,7 +44,7 @@ impl Trained {
         for (output, (outcome, map)) in plant.outcomes.iter().zip(maps).enumerate() {
             let pairs = self.records.column(plant.inputs() + output).zip(self.held_out[output].iter().copied());
             let scatter = Chart::new("Predicted against actual, held out")
-                .x_label(&format!("actual {}", label(outcome)))
+                .x_label(&format!("actual {}", outcome.label()))
                 .y_label("predicted")
                 .diagonal("")
                 .points("", Tone::Main, pairs.step_by(self.records.len().div_ceil(MOST_POINTS)));
@@ -71,7 +71,7 @@ impl Trained {
             let chart = Chart::new("Response").x_label(&card.names[x.input]);
             if x.input == y.input {
                 let place = |step: usize| x.range.0 + (x.range.1 - x.range.0) * step as f64 / (MAP_SIZE - 1) as f64;
-                return chart.y_label(&label(outcome)).line(
+                return chart.y_label(&outcome.label()).line(
                     "",
                     Tone::Main,
                     (0..MAP_SIZE).map(|i| (place(i), values[i])),
@@ -83,7 +83,7 @@ impl Trained {
                 .map(|(value, supported)| !(*supported && outcome.allows(*value)))
                 .collect();
             chart.y_label(&card.names[y.input]).heat_map(&HeatMap {
-                name: &label(outcome),
+                name: &outcome.label(),
                 x: x.range,
                 y: y.range,
                 width: MAP_SIZE,
@@ -93,8 +93,4 @@ impl Trained {
         };
         plant.outcomes.iter().enumerate().map(draw).collect()
     }
-}
-
-fn label(outcome: &Outcome) -> String {
-    outcome.unit.as_ref().map_or(outcome.name.clone(), |unit| format!("{} ({unit})", outcome.name))
 }

@@ -1,10 +1,45 @@
 //! Plant state to setpoint advice.
 
+mod handshake;
+mod planners;
+mod rows;
+mod savings;
+mod service;
+mod stage;
+mod wire;
+
+use std::{sync::Arc, time::Duration};
+
+use api::v1::optimizer_service_server::{OptimizerServiceServer, SERVICE_NAME};
+use domain::time::{DAY, now};
 use runtime::{Context, Routes};
+use store::params;
 
 /// The gRPC services that the hub passes on to this one.
-pub const GRPC_SERVICES: &[&str] = &[];
+pub const GRPC_SERVICES: &[&str] = &[SERVICE_NAME];
 
-pub async fn start(_context: &Context, _routes: &mut Routes) -> anyhow::Result<()> {
+pub async fn start(context: &Context, routes: &mut Routes) -> anyhow::Result<()> {
+    let planners = Arc::new(planners::Planners::new(context.clone()));
+    pipeline::run(context, stage::Advising { planners: planners.clone() });
+    routes.add_service(OptimizerServiceServer::new(service::Optimizer { context: context.clone(), planners }));
+
+    let record_days: u32 = runtime::setting("VOCFLEET_KEEP_PLANT_RECORDS_DAYS")?.unwrap_or(400);
+    let saving_days: u32 = runtime::setting("VOCFLEET_KEEP_SAVINGS_DAYS")?.unwrap_or(1830);
+    const PERIOD: Duration = Duration::from_secs(6 * 3600);
+    context.every("expiring plants' rows", PERIOD, move |context| async move {
+        if context.has_turn("expiring plants' rows", PERIOD).await? {
+            // The steps of an advice guard it while it lives, which is a day at most. Its events stay.
+            for (table, column, days) in [
+                ("plant_records", "time", record_days),
+                ("plant_advice", "time", record_days),
+                ("plant_savings", "hour", saving_days),
+                ("advice_steps", "time", 7),
+            ] {
+                let expire = format!("DELETE FROM {table} WHERE {column} < $1");
+                context.db.execute(&expire, params![now().saturating_sub(DAY.saturating_mul(days.into()))]).await?;
+            }
+        }
+        Ok(())
+    });
     Ok(())
 }

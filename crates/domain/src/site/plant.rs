@@ -1,4 +1,4 @@
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -32,6 +32,12 @@ pub struct Plant {
     /// Plant state older than this gives no move, and advice expires after as long.
     #[serde(default = "default_stale_seconds")]
     pub stale_seconds: f64,
+    /// Whether a better model, learnt from the plant's own records, may replace the one in force.
+    #[serde(default = "yes")]
+    pub learn: bool,
+    /// For a simulated site that runs faster than the clock: its state is fresh when it arrives, whatever its time.
+    #[serde(default)]
+    pub accelerated: bool,
     #[serde(default, rename = "setpoint")]
     pub setpoints: Vec<Setpoint>,
     #[serde(default, rename = "ambient")]
@@ -85,6 +91,10 @@ pub struct Outcome {
     /// The harm of passing a limit, per squared unit.
     #[serde(default = "default_penalty")]
     pub penalty: f64,
+}
+
+fn yes() -> bool {
+    true
 }
 
 fn default_confidence() -> f64 {
@@ -148,6 +158,34 @@ impl Plant {
         priced.map(|(outcome, value)| outcome.cost * value).sum()
     }
 
+    /// The one outcome that has a cost, where there is just one: costs can then be given in its terms.
+    pub fn priced_outcome(&self) -> Option<&Outcome> {
+        let mut priced = self.outcomes.iter().filter(|outcome| outcome.cost != 0.0);
+        priced.next().filter(|_| priced.next().is_none())
+    }
+
+    /// Values by name in the order of [`Self::names`], with NaN for what is left out.
+    pub fn ordered(&self, named: &BTreeMap<String, f64>) -> Vec<f64> {
+        self.names().map(|name| named.get(name).copied().unwrap_or(f64::NAN)).collect()
+    }
+
+    /// The values of the first `count` variables in order, from values by name. An error names what is wrong.
+    pub fn arrange(&self, named: &BTreeMap<String, f64>, count: usize) -> Result<Vec<f64>, String> {
+        if let Some(unknown) = named.keys().find(|key| self.names().all(|name| name != *key)) {
+            return Err(format!(
+                "the plant has no {unknown:.80}; it has {}",
+                self.names().collect::<Vec<_>>().join(", ")
+            ));
+        }
+        if let Some((name, value)) = named.iter().find(|(_, value)| !value.is_finite()) {
+            return Err(format!("{name} is {value}, not a finite number"));
+        }
+        self.names()
+            .take(count)
+            .map(|name| named.get(name).copied().ok_or_else(|| format!("{name} is missing")))
+            .collect()
+    }
+
     /// Whether any setpoint differs between two settings by more than its dead band.
     pub fn moved(&self, from: &[f64], to: &[f64]) -> bool {
         self.setpoints.iter().zip(from).zip(to).any(|((setpoint, from), to)| (to - from).abs() > setpoint.dead_band())
@@ -172,6 +210,8 @@ impl Plant {
             let known = site.gateways.iter().any(|known| known.id == *gateway);
             problems.require(known, format_args!("plant {:?}: the site has no gateway {gateway:?}", self.id));
         }
+        let real = format_args!("plant {:?} is accelerated, which only a simulated site's may be", self.id);
+        problems.require(site.simulated || !self.accelerated, real);
         self.check_variables(problems);
     }
 
@@ -222,6 +262,11 @@ impl Setpoint {
 }
 
 impl Outcome {
+    /// Such as `energy (kW)`.
+    pub fn label(&self) -> String {
+        self.unit.as_ref().map_or(self.name.clone(), |unit| format!("{} ({unit})", self.name))
+    }
+
     /// Whether a value is within the limits.
     pub fn allows(&self, value: f64) -> bool {
         self.at_least.is_none_or(|least| value >= least) && self.at_most.is_none_or(|most| value <= most)

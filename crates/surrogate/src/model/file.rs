@@ -7,19 +7,23 @@ use serde::{Deserialize, Serialize};
 
 use super::{Card, Model};
 use crate::{
-    Error,
+    Error, Records,
     network::{Link, Shape},
 };
 
 const FORMAT: Format = Format { kind: "surrogate", version: 1 };
 /// The one key of the metadata. With several, their order and so the file's bytes would vary.
 const KEY: &str = "vocfleet";
+const RECORDS: &str = "records";
+const TIMES: &str = "record_times";
 
 #[derive(Serialize, Deserialize)]
 struct Header {
     members: usize,
-    /// Of the tensors' bytes, in the order of [`tensors`].
-    weights_sha256: String,
+    records: usize,
+    timed: bool,
+    /// Of the bytes of the weights in the order of [`tensors`], then of the records and their times.
+    tensors_sha256: String,
     #[serde(flatten)]
     card: Card,
 }
@@ -43,17 +47,23 @@ fn tensors(shape: Shape, members: usize) -> Vec<(&'static str, Vec<usize>, Vec<u
 
 impl Model {
     pub fn to_bytes(&self) -> Vec<u8> {
-        let layout = tensors(self.card.shape, self.members.len());
-        let data: Vec<Vec<u8>> = (layout.iter())
-            .map(|(.., positions)| {
-                let weights = self.members.iter().flat_map(|weights| positions.iter().map(|&at| weights[at]));
-                weights.flat_map(f32::to_le_bytes).collect()
-            })
-            .collect();
-        let weights_sha256 = modelfile::sha256(&data.concat());
-        let header = FORMAT.write(&Header { members: self.members.len(), weights_sha256, card: self.card.clone() });
-        let views = layout.into_iter().zip(&data).map(|((name, dimensions, _), data)| {
-            (name, TensorView::new(Dtype::F32, dimensions, data).expect("the dimensions are those of the data"))
+        let mut all: Vec<(&str, Dtype, Vec<usize>, Vec<u8>)> = Vec::new();
+        for (name, dimensions, positions) in tensors(self.card.shape, self.members.len()) {
+            let weights = self.members.iter().flat_map(|weights| positions.iter().map(|&at| weights[at]));
+            all.push((name, Dtype::F32, dimensions, weights.flat_map(f32::to_le_bytes).collect()));
+        }
+        let (records, times) = (self.memory.len(), self.memory.times());
+        let values = self.memory.rows().flatten().flat_map(|value| value.to_le_bytes()).collect();
+        all.push((RECORDS, Dtype::F64, vec![records, self.card.names.len()], values));
+        if !times.is_empty() {
+            all.push((TIMES, Dtype::I64, vec![records], times.iter().flat_map(|time| time.to_le_bytes()).collect()));
+        }
+
+        let tensors_sha256 = modelfile::sha256(&all.iter().flat_map(|tensor| &tensor.3).copied().collect::<Vec<_>>());
+        let (members, timed, card) = (self.members.len(), !times.is_empty(), self.card.clone());
+        let header = FORMAT.write(&Header { members, records, timed, tensors_sha256, card });
+        let views = all.iter().map(|(name, kind, dimensions, data)| {
+            (*name, TensorView::new(*kind, dimensions.clone(), data).expect("the dimensions are those of the data"))
         });
         safetensors::serialize(views, Some([(KEY.to_owned(), header)].into())).expect("the header is small")
     }
@@ -67,27 +77,34 @@ impl Model {
         let (_, metadata) = SafeTensors::read_metadata(file).map_err(|cause| damaged(&cause))?;
         let header = metadata.metadata().as_ref().and_then(|metadata| metadata.get(KEY));
         let header = header.ok_or_else(|| damaged(&"its metadata does not describe a plant"))?;
-        let Header { members, weights_sha256, card } = FORMAT.read(header.as_bytes())?;
+        let Header { members, records, timed, tensors_sha256, card } = FORMAT.read(header.as_bytes())?;
         if !(card.is_consistent() && (1..=256).contains(&members)) {
             return Err(damaged(&"its sizes do not agree").into());
         }
 
         let stored = SafeTensors::deserialize(file).map_err(|cause| damaged(&cause))?;
-        let (mut weights, mut data) = (vec![vec![0.0; card.shape.weights()]; members], Vec::new());
-        for (name, dimensions, positions) in tensors(card.shape, members) {
+        let mut all = Vec::new();
+        let mut read = |name: &str, kind: Dtype, dimensions: &[usize]| {
             let tensor = stored.tensor(name).map_err(|cause| damaged(&cause))?;
-            if tensor.dtype() != Dtype::F32 || tensor.shape() != dimensions {
-                return Err(damaged(&format_args!("{name} has the wrong shape or type")).into());
-            }
-            for (index, bytes) in tensor.data().as_chunks().0.iter().enumerate() {
+            all.extend_from_slice(tensor.data());
+            let fits = tensor.dtype() == kind && tensor.shape() == dimensions;
+            if fits { Ok(tensor.data()) } else { Err(damaged(&format_args!("{name} has the wrong shape or type"))) }
+        };
+        let mut weights = vec![vec![0.0; card.shape.weights()]; members];
+        for (name, dimensions, positions) in tensors(card.shape, members) {
+            for (index, bytes) in read(name, Dtype::F32, &dimensions)?.as_chunks().0.iter().enumerate() {
                 weights[index / positions.len()][positions[index % positions.len()]] = f32::from_le_bytes(*bytes);
             }
-            data.extend_from_slice(tensor.data());
         }
-        if modelfile::sha256(&data) != weights_sha256 {
+        let values = read(RECORDS, Dtype::F64, &[records, card.names.len()])?.as_chunks().0;
+        let times = if timed { read(TIMES, Dtype::I64, &[records])?.as_chunks().0 } else { &[] };
+        if modelfile::sha256(&all) != tensors_sha256 {
             return Err(damaged(&"the checksum of its weights does not match").into());
         }
-        Ok(Self::new(card, weights))
+        let (values, times) =
+            (values.iter().copied().map(f64::from_le_bytes), times.iter().copied().map(i64::from_le_bytes));
+        let memory = Records::from_parts(values.collect(), card.names.len(), times.collect());
+        Ok(Self::new(card, weights, memory))
     }
 }
 

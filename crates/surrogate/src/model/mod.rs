@@ -16,7 +16,7 @@ pub use self::{
     surface::{Estimate, Surface},
 };
 use crate::{
-    Error, Method, Scale, Score, Trainer,
+    Error, Method, Records, Scale, Score, Trainer,
     network::{Link, Shape},
 };
 
@@ -87,17 +87,23 @@ impl std::fmt::Display for Card {
 pub struct Model {
     card: Card,
     members: Vec<Vec<f32>>,
+    /// A sample of what it learnt from, so that its successor need not start from nothing.
+    memory: Records,
     ensemble: Ensemble,
 }
 
 impl Model {
-    pub(crate) fn new(card: Card, members: Vec<Vec<f32>>) -> Self {
+    pub(crate) fn new(card: Card, members: Vec<Vec<f32>>, memory: Records) -> Self {
         let ensemble = Ensemble::new(card.shape, &members.iter().map(Vec::as_slice).collect::<Vec<_>>());
-        Self { card, members, ensemble }
+        Self { card, members, memory, ensemble }
     }
 
     pub fn card(&self) -> &Card {
         &self.card
+    }
+
+    pub(crate) fn memory(&self) -> &Records {
+        &self.memory
     }
 
     pub fn members(&self) -> usize {
@@ -175,6 +181,6 @@ impl Model {
         let members =
             self.members.iter().map(|weights| sources.clone().map(|link| weights[shape.position(link)]).collect());
         let members = members.collect();
-        Ok(Self::new(card, members))
+        Ok(Self::new(card, members, self.memory.columns(&order)))
     }
 }

@@ -7,6 +7,7 @@ pub struct Surface<'a> {
     card: &'a Card,
     pass: Pass<'a>,
     standardised: Vec<f64>,
+    offsets: Vec<f64>,
     mean: Vec<f64>,
     doubt: Vec<f64>,
     by_mean: Vec<f64>,
@@ -32,11 +33,17 @@ impl<'a> Surface<'a> {
             card,
             pass: model.ensemble.pass(&fixed),
             standardised: vec![0.0; card.setpoints],
+            offsets: zeros.clone(),
             mean: zeros.clone(),
             doubt: zeros.clone(),
             by_mean: zeros.clone(),
             by_variance: zeros,
         }
+    }
+
+    /// Adds these to the first outcomes from the next visit on, for a plant that is known to run off its model.
+    pub fn shift(&mut self, offsets: &[f64]) {
+        self.offsets.iter_mut().zip(offsets).for_each(|(own, offset)| *own = *offset);
     }
 
     pub fn visit(&mut self, setpoints: &[f64]) {
@@ -45,7 +52,7 @@ impl<'a> Surface<'a> {
         }
         self.pass.forward(&self.standardised);
         for (output, (scale, error)) in self.card.outcome_scales().iter().zip(&self.card.errors).enumerate() {
-            self.mean[output] = scale.restore(self.pass.mean[output]);
+            self.mean[output] = scale.restore(self.pass.mean[output]) + self.offsets[output];
             self.doubt[output] = (self.pass.variance[output] * scale.deviation.powi(2) + error.lasting.powi(2)).sqrt();
         }
     }

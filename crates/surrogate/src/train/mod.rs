@@ -154,7 +154,8 @@ pub fn train(plant: &Plant, records: &Records, options: &Options) -> Result<Trai
         errors,
         support,
     };
-    Ok(Trained { model: Model::new(card, weights.collect()), records, held_out, folds })
+    let memory = records.thinned(plant, 100, 300);
+    Ok(Trained { model: Model::new(card, weights.collect(), memory), records, held_out, folds })
 }
 
 fn require_enough(plant: &Plant, records: &Records) -> Result<(), Error> {
