@@ -7,6 +7,7 @@ use std::{
 };
 
 use bytes::Bytes;
+use opentelemetry::{global, metrics::Counter};
 use redis::{AsyncConnectionConfig, Client, RedisResult, aio::MultiplexedConnection, streams::StreamReadReply};
 use tokio::{sync::mpsc, time::sleep};
 
@@ -24,11 +25,15 @@ pub struct Streams {
 struct Server {
     client: Client,
     down: AtomicBool,
+    errors: Counter<u64>,
 }
 
 impl Streams {
     pub fn open(url: &str) -> RedisResult<Self> {
-        let server = Arc::new(Server { client: Client::open(url)?, down: AtomicBool::new(false) });
+        let meter = global::meter("vocfleet");
+        let errors = meter.u64_counter("vocfleet.bus.errors").with_description("Failed uses of Redis").build();
+        errors.add(0, &[]);
+        let server = Arc::new(Server { client: Client::open(url)?, down: AtomicBool::new(false), errors });
         let (outbox, mut queued) = mpsc::channel(1024);
         let writer = server.clone();
         tokio::spawn(async move {
@@ -110,6 +115,7 @@ impl Server {
 
     /// Logs an outage once, however many connections meet it.
     async fn wait_after(&self, error: redis::RedisError) {
+        self.errors.add(1, &[]);
         if !self.down.swap(true, Ordering::Relaxed) {
             tracing::warn!(%error, "Redis does not answer; reading from the database until it does");
         }

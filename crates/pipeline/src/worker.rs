@@ -38,16 +38,22 @@ static DELAY: LazyLock<Histogram<f64>> = LazyLock::new(|| {
 });
 static SKIPPED: LazyLock<Counter<u64>> =
     LazyLock::new(|| telemetry::counter("vocfleet.stage.skipped", "Records that a stage could not apply"));
+static RESTARTS: LazyLock<Counter<u64>> =
+    LazyLock::new(|| telemetry::counter("vocfleet.stage.restarts", "Returns to a checkpoint after an error"));
 
 pub(crate) async fn work<S: Stage>(context: Context, stage: Arc<S>, shard: u32, stop: CancellationToken) {
     let name = stage.spec().name;
+    let labels = [KeyValue::new("stage", name)];
+    // A counter that first appears at 1 shows no increase.
+    SKIPPED.add(0, &labels);
+    RESTARTS.add(0, &labels);
     let mut last_logged: Option<Instant> = None;
     while !stop.is_cancelled() {
         let attempt = async {
             let Some(lease) = Lease::take(&context, name, shard).await? else { return Ok(()) };
             Worker::resume(&context, &*stage, shard, lease).await?.run(&stop).await
         };
-        if let Err(error) = caught(attempt).await
+        if let Err(error) = caught(attempt).await.inspect_err(|_| RESTARTS.add(1, &labels))
             && last_logged.is_none_or(|time| time.elapsed() > CHECKPOINT_WITHIN)
         {
             tracing::warn!(stage = name, shard, error = format!("{error:#}"), "going back to the checkpoint");

@@ -2,11 +2,12 @@ use std::{ops::Deref, sync::Arc, time::Duration};
 
 use bus::Bus;
 use domain::time::now;
+use opentelemetry::KeyValue;
 use store::{Db, params};
 use tokio::{sync::Mutex, time::sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{Caller, Models, Peers, Sites, audit::Seen, cache::Cache};
+use crate::{Caller, Models, Peers, Sites, audit::Seen, cache::Cache, telemetry};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Deployment {
@@ -74,6 +75,11 @@ impl Context {
         context.every("reading the audit log", Duration::from_millis(500), |context| async move {
             Ok(context.catch_up().await?)
         });
+        context.every("checking the database", Duration::from_secs(5), |context| async move {
+            let answers = context.db.fetch("SELECT 1", params![]).await.is_ok();
+            telemetry::gauge("vocfleet.database.up", "1 if the database answers").record(answers.into(), &[]);
+            Ok(())
+        });
         Ok(context)
     }
 
@@ -92,6 +98,7 @@ impl Context {
         self.spawn(async move {
             let shutdown = context.shutdown.clone();
             let repeat = async move {
+                let gauge = telemetry::gauge("vocfleet.task.failing", "1 if a periodic task's last run failed");
                 let mut failing = false;
                 loop {
                     let result = job(context.clone()).await;
@@ -99,6 +106,7 @@ impl Context {
                         tracing::warn!(error = format!("{error:#}"), "{name} failed, and will be tried again");
                     }
                     failing = result.is_err();
+                    gauge.record(failing.into(), &[KeyValue::new("task", name)]);
                     sleep(if failing { period.min(Duration::from_secs(10)) } else { period }).await;
                 }
             };
