@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 from support.api import generated
 from support.centre import Centre, Distributed, Whole
+from support.gateway import Box
 from support.program import ROOT, Program
 from support.servers import Postgres, Redis
 
@@ -61,3 +62,18 @@ def distributed(vocfleet: Program, tmp_path: Path, postgres: Postgres, redis: Re
 def centre(request: pytest.FixtureRequest) -> Centre:
     """Runs the test against each size."""
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def gateway(vocfleet: Program) -> Program:
+    """The gateway's own binary."""
+    path = vocfleet.path.with_name("vocfleet-gateway")
+    assert path.is_file(), f"no {path}; run cargo build --workspace"
+    return Program(path)
+
+
+@pytest.fixture
+def box(gateway: Program, tmp_path: Path) -> Iterator[Box]:
+    box = Box(gateway, tmp_path / "box")
+    yield box
+    box.kill()

@@ -8,6 +8,8 @@ use domain::{Micros, time::SECOND};
 
 /// 2001-01-01. Clocks that were never set show 1970 or 2000.
 const EARLIEST_PLAUSIBLE: Micros = 978_307_200 * SECOND;
+/// 3000-01-01. A centre takes no time from then on.
+const END_OF_TIME: Micros = 32_503_680_000 * SECOND;
 /// A smaller disagreement is no error: it is within what a slow uplink does to the centre's word.
 pub const TOLERANCE: Micros = 10 * SECOND;
 
@@ -24,11 +26,13 @@ pub enum Stamp {
 impl Stamp {
     /// The time to send, and its quality.
     pub fn resolve(self, time: Micros, correction: Micros) -> (Micros, ClockQuality) {
-        match self {
+        let (time, quality) = match self {
             Self::Provisional if correction != 0 => (time + correction, ClockQuality::Estimated),
             Self::Estimated => (time, ClockQuality::Estimated),
             _ => (time, quality_of(time)),
-        }
+        };
+        // A scan that no centre takes would hold up all those behind it.
+        if (0..END_OF_TIME).contains(&time) { (time, quality) } else { (0, ClockQuality::Unset) }
     }
 }
 
@@ -171,6 +175,11 @@ mod tests {
         let late = scan(&mut clock, START, at(START, 22));
         let expected = [(8, ClockQuality::Estimated), (18, ClockQuality::Estimated), (20, ClockQuality::Good)];
         assert_eq!([early, under_way, late].map(|scan| sent(&clock, scan)), expected);
+    }
+
+    #[test]
+    fn a_time_that_no_centre_takes_is_sent_as_unset() {
+        assert_eq!([-1, END_OF_TIME].map(|time| Stamp::Confirmed.resolve(time, 0)), [(0, ClockQuality::Unset); 2]);
     }
 
     #[test]

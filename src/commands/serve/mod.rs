@@ -34,6 +34,8 @@ pub enum Serve {
     Optimizer(Central),
     /// History, averages, alarms and reports
     Historian(Central),
+    /// At the site: frames and PLC registers to scans; the same as `gateway run`
+    CanGateway(can_gateway::RunFlags),
 }
 
 #[derive(clap::Args)]
@@ -72,6 +74,7 @@ impl Serve {
             Self::SurrogatePredictor(central) => central.run(Peer::SurrogatePredictor, None),
             Self::Optimizer(central) => central.run(Peer::Optimizer, None),
             Self::Historian(central) => central.run(Peer::Historian, None),
+            Self::CanGateway(flags) => can_gateway::Command::Run(flags).run(),
         }
     }
 }

@@ -65,7 +65,8 @@ impl Dbc {
 
     /// DBC files are Windows-1252 by convention.
     pub fn parse(bytes: &[u8]) -> Result<Self, DbcError> {
-        let text = statements::relevant(&encoding_rs::WINDOWS_1252.decode(bytes).0).ok_or(DbcError::NotDbc)?;
+        let text = encoding_rs::WINDOWS_1252.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n");
+        let text = statements::relevant(&text).ok_or(DbcError::NotDbc)?;
         let file = can_dbc::Dbc::try_from(text.as_str()).map_err(|error| DbcError::Syntax(error.to_string()))?;
         let (mut messages, left_out) = load::messages(&file)?;
         // Of two messages with one identifier the later counts.

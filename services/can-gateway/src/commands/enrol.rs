@@ -114,7 +114,7 @@ impl EnrolFlags {
             addition.centre.push(CentreConfig {
                 url: self.target.url.clone(),
                 token_file: token_file.unwrap_or_default().into(),
-                ca_file: self.target.ca_file.as_ref().map(std::path::absolute).transpose()?,
+                ca_file: self.target.ca.as_ref().map(std::path::absolute).transpose()?,
                 commands: self.commands,
             });
         }

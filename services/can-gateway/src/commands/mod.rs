@@ -93,8 +93,8 @@ struct TargetFlags {
     #[arg(long, env = "VOCFLEET_TOKEN", hide_env_values = true)]
     token: String,
     /// The authority that signed the centre's certificate [default: the system's]
-    #[arg(long, value_name = "FILE", env = "VOCFLEET_CA_FILE")]
-    ca_file: Option<PathBuf>,
+    #[arg(long, value_name = "FILE", env = "VOCFLEET_CA")]
+    ca: Option<PathBuf>,
     /// [default: the only one that the token covers]
     #[arg(long, value_name = "ID")]
     site: Option<String>,
@@ -105,7 +105,7 @@ struct TargetFlags {
 
 impl TargetFlags {
     fn connect(&self) -> anyhow::Result<Connection> {
-        Ok(Connection::open(&self.url, self.ca_file.as_deref())?.with_token(&self.token)?)
+        Ok(Connection::open(&self.url, self.ca.as_deref())?.with_token(&self.token)?)
     }
 
     async fn site(&self, connection: &Connection) -> anyhow::Result<String> {

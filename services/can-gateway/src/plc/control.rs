@@ -1,9 +1,15 @@
 //! Closed loop: writes the commanding centre's advice, and tells the PLC by a heartbeat that someone is in charge.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{sync::Arc, time::Duration};
 
-use anyhow::{bail, ensure};
-use api::v1::{Advice, Verdict};
+use anyhow::{Error, bail, ensure};
+use api::{
+    Connection,
+    v1::{
+        Advice, ClaimAdviceRequest, ControlPath, ReportAdviceRequest, Verdict,
+        optimizer_service_client::OptimizerServiceClient,
+    },
+};
 use domain::Micros;
 
 use super::{
@@ -12,10 +18,16 @@ use super::{
     config::{ControlConfig, Table},
     guard::{self, PlcState},
 };
-use crate::{answers::Answers, centre::Centre, config::micros, gateway::Gateway};
+use crate::{
+    answers::Answers,
+    centre::{Backoff, Centre, Refusal, SHORT_DEADLINE, answer},
+    config::micros,
+    gateway::Gateway,
+};
 
-/// More than can come before the first of them is too old anyway.
-const ADVICE_REMEMBERED: usize = 1024;
+/// Short, because the heartbeat waits for it.
+const CLAIM_DEADLINE: Duration = Duration::from_secs(3);
+const REPORT_ATTEMPTS: usize = 30;
 
 /// The one centre whose advice may be written.
 pub struct Commander {
@@ -28,7 +40,8 @@ pub(super) struct Controller<'a> {
     config: &'a ControlConfig,
     layout: Layout,
     commander: Commander,
-    handled: VecDeque<String>,
+    /// The last advice that was claimed, or that the centre gave no leave for.
+    handled: String,
     /// The gateway's uptime at its last write.
     written_at: Option<Micros>,
     /// Advice that may be written in part, and what went wrong. The PLC is in charge until other advice comes.
@@ -39,7 +52,7 @@ pub(super) struct Controller<'a> {
 
 impl<'a> Controller<'a> {
     pub fn new(gateway: &'a Gateway, config: &'a ControlConfig, layout: Layout, commander: Commander) -> Self {
-        let handled = VecDeque::new();
+        let handled = String::new();
         Self { gateway, config, layout, commander, handled, written_at: None, failed: None, beat: 0, beating: false }
     }
 
@@ -64,8 +77,8 @@ impl<'a> Controller<'a> {
         let moves = matches!(advice.verdict(), Verdict::Move | Verdict::Infeasible);
         let since_write = self.written_at.map(|written| self.gateway.moment().uptime - written);
         let rested = since_write.is_none_or(|since| since >= micros(self.config.min_interval_seconds));
-        if moves && rested && !self.handled.contains(&advice.advice_id) {
-            self.apply(&advice, plc).await?;
+        if moves && rested && self.handled != advice.advice_id {
+            self.handle(&advice, plc).await?;
         }
         if let Some((_, cause)) = self.failed.as_ref().filter(|(id, _)| *id == advice.advice_id) {
             bail!("{cause}");
@@ -82,34 +95,49 @@ impl<'a> Controller<'a> {
             .status
             .advice
             .iter()
-            .find(|advice| advice.plant_id == self.config.plant && is_for_gateway(advice))
+            .find(|advice| advice.plant_id == self.config.plant && advice.apply_through() == ControlPath::Gateway)
             .cloned()
     }
 
-    /// Fails, to be tried again, only while nothing has been written.
-    async fn apply(&mut self, advice: &Advice, plc: &mut Plc<'_>) -> anyhow::Result<()> {
-        let mut state = PlcState { remote: false, setpoints: Vec::new() };
-        for setpoint in &self.config.setpoints {
-            state.setpoints.push(plc.read(setpoint).await?);
+    /// Writes the advice if the centre gives leave, which it does once: not even a restart repeats a write.
+    async fn handle(&mut self, advice: &Advice, plc: &mut Plc<'_>) -> anyhow::Result<()> {
+        let (site_id, advice_id) = (self.gateway.config.site.clone(), advice.advice_id.clone());
+        let mut client = OptimizerServiceClient::new(self.commander.centre.connection()?);
+        let claim = ClaimAdviceRequest { site_id: site_id.clone(), advice_id: advice_id.clone() };
+        let claimed = answer(CLAIM_DEADLINE, client.claim_advice(claim)).await;
+        if claimed.as_ref().is_err_and(Refusal::may_pass) {
+            return Ok(());
         }
-        state.remote = plc.read(&self.config.remote).await?.abs() > 0.0;
-        self.handled.truncate(ADVICE_REMEMBERED);
-        self.handled.push_front(advice.advice_id.clone());
-        let (uptime, now) = (self.gateway.moment().uptime, self.gateway.now());
-        let outcome = match guard::vet(self.config, self.layout, advice, &state, now - uptime, now) {
-            Err(refusal) => Err(refusal),
-            Ok(registers) => {
-                self.written_at = Some(uptime);
-                let written = self.write(&registers, plc).await.map_err(|cause| format!("{cause:#}"));
-                written.inspect_err(|cause| self.failed = Some((advice.advice_id.clone(), cause.clone())))
+        self.handled = advice_id.clone();
+        if let Err(refusal) = claimed {
+            tracing::warn!("advice {advice_id} is not applied: {refusal}");
+            return Ok(());
+        }
+        let mut report = ReportAdviceRequest { site_id, advice_id, ..ReportAdviceRequest::default() };
+        match self.apply(advice, plc).await {
+            Ok(read_back) => {
+                tracing::info!("advice {} is applied: {read_back:?}", advice.advice_id);
+                (report.applied, report.read_back) = (true, read_back.into_iter().collect());
             }
-        };
-        match &outcome {
-            Ok(setpoints) => tracing::info!("advice {} is applied: {setpoints:?}", advice.advice_id),
-            Err(cause) => tracing::warn!("advice {} is not applied: {cause}", advice.advice_id),
+            Err(cause) => {
+                tracing::warn!("advice {} is not applied: {cause:#}", advice.advice_id);
+                report.reason = format!("{cause:#}").chars().take(250).collect();
+            }
         }
-        let _ = &self.commander.centre;
+        tokio::spawn(send_report(client, report));
         Ok(())
+    }
+
+    async fn apply(&mut self, advice: &Advice, plc: &mut Plc<'_>) -> anyhow::Result<Vec<(String, f64)>> {
+        let mut setpoints = Vec::new();
+        for setpoint in &self.config.setpoints {
+            setpoints.push(plc.read(setpoint).await?);
+        }
+        let state = PlcState { remote: plc.read(&self.config.remote).await?.abs() > 0.0, setpoints };
+        let registers = guard::vet(self.config, self.layout, advice, &state, self.gateway.now()).map_err(Error::msg)?;
+        self.written_at = Some(self.gateway.moment().uptime);
+        let written = self.write(&registers, plc).await;
+        written.inspect_err(|cause| self.failed = Some((advice.advice_id.clone(), format!("{cause:#}"))))
     }
 
     /// The setpoints as they were read back.
@@ -128,7 +156,14 @@ impl<'a> Controller<'a> {
     }
 }
 
-/// Advice does not yet say whether a plant is in closed loop, so none is applied.
-fn is_for_gateway(_: &Advice) -> bool {
-    false
+async fn send_report(mut client: OptimizerServiceClient<Connection>, report: ReportAdviceRequest) {
+    let mut backoff = Backoff::default();
+    for _ in 0..REPORT_ATTEMPTS {
+        match answer(SHORT_DEADLINE, client.report_advice(report.clone())).await {
+            Ok(_) => return,
+            Err(refusal) if refusal.may_pass() => backoff.pause().await,
+            Err(refusal) => return tracing::warn!("the report on advice {} is refused: {refusal}", report.advice_id),
+        }
+    }
+    tracing::warn!("the centre was never told what became of advice {}", report.advice_id);
 }

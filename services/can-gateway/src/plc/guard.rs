@@ -16,20 +16,17 @@ pub struct PlcState {
     pub setpoints: Vec<f64>,
 }
 
-/// The registers to write for each setpoint, or why none may be written. `started` is when the gateway did.
+/// The registers to write for each setpoint, or why none may be written.
 pub fn vet(
     control: &ControlConfig,
     layout: Layout,
     advice: &Advice,
     plc: &PlcState,
-    started: Micros,
     now: Micros,
 ) -> Result<Vec<Vec<u16>>, String> {
     vet_age(control, advice, now)?;
     let stranger = advice.setpoints.keys().find(|name| control.setpoints.iter().all(|known| known.name != **name));
-    if api::micros(advice.time) < started {
-        Err("it was made before the gateway started, and may have been applied already".to_owned())
-    } else if !plc.remote {
+    if !plc.remote {
         Err("the PLC is switched to local".to_owned())
     } else if let Some(name) = stranger {
         Err(format!("the gateway has no register for {name}"))
@@ -105,7 +102,7 @@ mod tests {
         };
         let mut plc = PlcState { remote: true, setpoints: vec![4.2f32.into(), 40.0] };
         change(&mut advice, &mut plc);
-        vet(&toml::from_str(CONTROL).unwrap(), Layout::default(), &advice, &plc, 900 * SECOND, 1000 * SECOND)
+        vet(&toml::from_str(CONTROL).unwrap(), Layout::default(), &advice, &plc, 1000 * SECOND)
     }
 
     #[test]
@@ -119,12 +116,11 @@ mod tests {
             advice.setpoints.insert(name.to_owned(), value);
         }
         type Change = fn(&mut Advice, &mut PlcState);
-        let cases: [(Change, &str); 14] = [
+        let cases: [(Change, &str); 13] = [
             (|advice, _| advice.expire_time = api::timestamp(1000 * SECOND), "expired"),
             (|advice, _| advice.expire_time = None, "expired"),
             (|advice, _| advice.time = api::timestamp(879 * SECOND), "120 s old"),
             (|advice, _| advice.time = api::timestamp(1011 * SECOND), "future"),
-            (|advice, _| advice.time = api::timestamp(899 * SECOND), "before the gateway started"),
             (|_, plc| plc.remote = false, "local"),
             (|advice, _| set(advice, "burner", 1.0), "no register for burner"),
             (|advice, _| advice.setpoints.retain(|name, _| name != "fan"), "no value for fan"),
