@@ -86,7 +86,7 @@ class Distributed(Centre):
 
     def __init__(self, vocfleet: Program, directory: Path, postgres: Postgres, redis: Redis, shards: int = 2) -> None:
         super().__init__(vocfleet, directory)
-        self.postgres, self.redis = postgres, redis
+        self.postgres, self.redis, self.shards = postgres, redis, shards
         self.database_url, self.token = postgres.new_database(), secrets.token_hex(24)
         self.ports = {service: free_port() for service in SERVICES}
         self.probe_ports: dict[str, int] = {}

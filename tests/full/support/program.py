@@ -22,7 +22,7 @@ class Program:
 
     def attempt(self, *arguments: object) -> subprocess.CompletedProcess[str]:
         command = [self.path, *map(str, arguments)]
-        return subprocess.run(command, env=os.environ | self.env, capture_output=True, text=True, timeout=600)
+        return subprocess.run(command, env=os.environ | self.env, capture_output=True, text=True, timeout=1800)
 
     def run(self, *arguments: object) -> str:
         """Standard output of a run that must succeed."""

@@ -1,0 +1,216 @@
+"""Whatever dies, the records end up the same as in an undisturbed run."""
+
+import os
+import random
+import signal
+import subprocess
+import time
+
+import pytest
+from support.centre import SERVICES, Distributed, Whole
+from support.fleet import fleet
+from support.link import Link
+from support.program import eventually
+
+STEP_SECONDS = 20
+
+
+class Gateways:
+    """A real `gateway replay` for each site, all behind one link."""
+
+    def __init__(self, centre, logs, dbc, speed):
+        self.link = Link(int(centre.url.rsplit(":", 1)[1]))
+        self.commands = [
+            [centre.vocfleet.path, "gateway", "replay", log, "--dbc", dbc, "--url", self.link.url] for log in logs
+        ]
+        self.tokens = [centre.new_token("gateway", f"site-{site}") for site in range(len(logs))]
+        self.start(*(["--speed", str(speed)] if speed else []))
+
+    def start(self, *pace):
+        self.processes = [
+            subprocess.Popen([*command, *pace], env=os.environ | {"VOCFLEET_TOKEN": token}, stderr=subprocess.DEVNULL)
+            for command, token in zip(self.commands, self.tokens, strict=True)
+        ]
+
+    def wait(self):
+        assert [process.wait(timeout=600) for process in self.processes] == [0] * len(self.processes)
+
+    def close(self):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+        self.link.close()
+
+
+class Faults:
+    def __init__(self, centre, link, rng):
+        self.centre, self.link, self.rng = centre, link, rng
+        self.backup = centre.directory / "backup.dump"
+        self.handovers = []
+
+    def all(self):
+        kills = [lambda service=service: self.kill(service) for service in SERVICES]
+        others = [self.kill_a_replica, self.pause_a_holder, self.restart_redis, self.wipe_redis]
+        return kills + others + [self.crash_postgres, self.restore_postgres, self.cut_link]
+
+    def linger(self):
+        time.sleep(self.rng.uniform(0.2, 1.5))
+
+    def kill(self, service):
+        self.centre.kill(service)
+        self.linger()
+        self.centre.start(service)
+
+    def holders(self):
+        sql = """SELECT count(DISTINCT member), count(*) FROM stage_shards JOIN stage_members USING (stage, member)
+                 WHERE stage = 'calibration' AND expires > extract(epoch FROM now()) * 1e6"""
+        return tuple(map(int, self.centre.sql(sql)[0]))
+
+    def with_a_second_holder(self):
+        self.centre.start("calibration", "-2")
+        eventually(lambda: self.holders() == (2, self.centre.shards))
+
+    def kill_a_replica(self):
+        self.with_a_second_holder()
+        self.centre.kill("calibration-2")
+        killed = time.monotonic()
+        eventually(lambda: self.holders() == (1, self.centre.shards))
+        self.handovers.append(time.monotonic() - killed)
+
+    def pause_a_holder(self):
+        self.with_a_second_holder()
+        paused = self.centre.processes["calibration-2"]
+        paused.send_signal(signal.SIGSTOP)
+        eventually(lambda: self.holders() == (1, self.centre.shards))
+        self.linger()
+        paused.send_signal(signal.SIGCONT)
+        self.linger()
+        self.centre.stop("calibration-2")
+
+    def restart_redis(self):
+        self.centre.redis.stop()
+        self.linger()
+        self.centre.redis.start()
+
+    def wipe_redis(self):
+        self.centre.redis.command("FLUSHALL")
+
+    def crash_postgres(self):
+        self.centre.postgres.stop()
+        self.linger()
+        self.centre.postgres.start()
+
+    def restore_postgres(self):
+        """The commands of docs/operations.md, but with every service left running."""
+        postgres, url = self.centre.postgres, self.centre.database_url
+        name = url.rsplit("/", 1)[1]
+        postgres.tool("pg_dump", "--format=custom", "--file", self.backup, url)
+        time.sleep(3)
+        postgres.sql(postgres.url(), "CREATE DATABASE restored")
+        postgres.tool("pg_restore", "--exit-on-error", "--dbname", postgres.url("restored"), self.backup)
+        postgres.sql(postgres.url(), f"DROP DATABASE {name} WITH (FORCE)")
+        postgres.sql(postgres.url(), f"ALTER DATABASE restored RENAME TO {name}")
+
+    def cut_link(self):
+        self.link.cut()
+        time.sleep(2)
+        self.link.mend()
+
+
+def results(centre, site, start, end):
+    client, span = centre.client(), {"start_time": {"seconds": start}, "end_time": {"seconds": end}}
+    exports = {kind: centre.cli.run("export", kind, "--site", site) for kind in ["scans", "readings", "verdicts"]}
+    for period in ["MINUTE", "HOUR"]:
+        asked = {"site_id": site, "point_id": "stack", "period": f"PERIOD_{period}", **span}
+        averages = client.call("HistorianService.ListAverages", **asked).averages
+        exports[period] = [(average.start_time.seconds, average.mean, average.readings) for average in averages]
+    return exports
+
+
+def disturb_and_compare(vocfleet, postgres, redis, directory, seed, sites, scans, rounds):
+    start = (int(time.time()) - scans * STEP_SECONDS) // 3600 * 3600 - 3600
+    # The last hour is still open.
+    span = (start, (start + scans * STEP_SECONDS) // 3600 * 3600 - 3600)
+    dbc, logs = directory / "bus.dbc", [directory / f"{site}.log" for site in range(sites)]
+    dbc.write_text(vocfleet.run("can", "dbc"))
+    for site, log in enumerate(logs):
+        log.write_text(fleet(vocfleet).run("log", site, start, STEP_SECONDS, scans))
+
+    calm = Whole(vocfleet, directory / "calm")
+    centre = Distributed(vocfleet, directory / "disturbed", postgres, redis)
+    running = []
+    try:
+        for each in [calm, centre]:
+            fleet(each.cli).run("setup", sites, start)
+        running.append(Gateways(calm, logs, dbc, speed=None))
+        running[0].wait()
+
+        gateways = Gateways(centre, logs, dbc, speed=scans * STEP_SECONDS / (rounds * 55))
+        running.append(gateways)
+        faults = Faults(centre, gateways.link, random.Random(seed))
+        for _ in range(rounds):
+            for fault in faults.rng.sample(faults.all(), k=len(faults.all())):
+                faults.linger()
+                fault()
+        gateways.wait()
+        # A gateway keeps what was acknowledged. A replay that had ended before a restore must be run again for that.
+        gateways.start()
+        gateways.wait()
+
+        for site in [f"site-{site}" for site in range(sites)]:
+            expected = results(calm, site, *span)
+            assert expected["readings"].count("\n") == scans + 1 and expected["HOUR"]
+            assert expected["verdicts"].count("\n") > 2
+            try:
+                eventually(lambda site=site, expected=expected: results(centre, site, *span) == expected, 120)
+            finally:
+                assert results(centre, site, *span) == expected
+            centre.cli.run("verify", "--site", site)
+        return faults.handovers
+    finally:
+        for each in running:
+            each.close()
+        calm.stop()
+        centre.stop()
+
+
+def test_every_fault_once(vocfleet, postgres, redis, tmp_path):
+    disturb_and_compare(vocfleet, postgres, redis, tmp_path, seed=1, sites=4, scans=900, rounds=1)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("seed", [2, 3])
+def test_every_fault_three_times_under_load(vocfleet, postgres, redis, tmp_path, seed):
+    handovers = disturb_and_compare(vocfleet, postgres, redis, tmp_path, seed, sites=24, scans=5000, rounds=3)
+    print(f"a dead replica's shards were taken over within {max(handovers):.1f} s")
+
+
+def test_up_loses_nothing_to_sigkill_and_restores_from_a_backup(vocfleet, whole, tmp_path):
+    start, scans = int(time.time()) - 30_000, 1000
+    fleet(whole.cli).run("setup", 1, start)
+    dbc, log = tmp_path / "bus.dbc", tmp_path / "bus.log"
+    dbc.write_text(vocfleet.run("can", "dbc"))
+    log.write_text(fleet(vocfleet).run("log", 0, start, STEP_SECONDS, scans))
+    gateways = Gateways(whole, [log], dbc, speed=scans * STEP_SECONDS / 6)
+    try:
+        database, backup = whole.directory / "data/vocfleet.db", tmp_path / "backup.db"
+        time.sleep(1)
+        subprocess.run(["sqlite3", database, f"VACUUM INTO '{backup}'"], check=True)
+        for pause in [0.7, 1.3, 0.4]:
+            time.sleep(pause)
+            whole.kill("up")
+            whole.start()
+        gateways.wait()
+        eventually(lambda: whole.cli.run("export", "--site", "site-0").count("\n") == scans + 1)
+        before = whole.cli.run("export", "--site", "site-0")
+
+        whole.stop()
+        for file in database.parent.glob("vocfleet.db*"):
+            file.unlink()
+        backup.rename(database)
+        whole.start()
+        gateways.start()
+        gateways.wait()
+        eventually(lambda: whole.cli.run("export", "--site", "site-0") == before)
+    finally:
+        gateways.close()
