@@ -4,6 +4,7 @@ mod calibration;
 mod can;
 mod export;
 mod files;
+mod filter;
 mod model;
 mod optimize;
 mod plant;
@@ -29,6 +30,9 @@ enum Command {
     /// Turn gas sensors into concentrations
     #[command(subcommand)]
     Calibration(calibration::Command),
+    /// Say when carbon must be changed, and record changes
+    #[command(subcommand)]
+    Filter(filter::Command),
     /// Decode CAN logs
     #[command(subcommand)]
     Can(can::Command),
@@ -69,6 +73,7 @@ impl Cli {
     pub fn run(self) -> anyhow::Result<()> {
         match self.command {
             Command::Calibration(command) => command.run(),
+            Command::Filter(command) => command.run(),
             Command::Can(command) => command.run(),
             Command::Gateway(command) => command.run(),
             Command::Surrogate(command) => command.run(),

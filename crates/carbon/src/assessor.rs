@@ -1,9 +1,9 @@
 //! Readings in, verdicts out: what files, streams and calls all run.
 
-use domain::{Micros, time::hours};
+use domain::{Micros, time::{HOUR, hours, timestamp}};
 use serde::{Deserialize, Serialize};
 
-use crate::{Cause, Hour, Meter, Method, Range, Sample, Setup, Tracker, meter::usable};
+use crate::{Cause, Error, Meter, Method, Range, Sample, Setup, Tracker, meter::usable};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Assessment {
@@ -23,38 +23,37 @@ pub struct Assessor {
     tracker: Option<Tracker>,
     /// The last outlet, which is all that the paper's tree sees.
     outlet: Option<f64>,
-    held: bool,
+    latest: Option<Micros>,
 }
 
 impl Assessor {
-    /// Returns the hour that the sample closed, if it did.
-    pub fn push(&mut self, setup: &Setup, sample: Sample) -> Option<Hour> {
-        let (closed, outlet) = (self.meter.push(sample), usable(sample.outlet));
-        (self.outlet, self.held) = (outlet.or(self.outlet), outlet.is_none());
-        let tracker = self.tracker(setup, sample.time);
-        closed.inspect(|hour| tracker.take(setup, hour))
-    }
-
     /// The campaign so far. If it has not begun, it does so at `time`.
     pub fn tracker(&mut self, setup: &Setup, time: Micros) -> &mut Tracker {
         self.tracker.get_or_insert_with(|| Tracker::new(setup, time))
     }
 
     /// Takes a row and answers for it.
-    pub fn assess(&mut self, setup: &Setup, sample: Sample) -> Assessment {
-        self.push(setup, sample);
-        let (outlet, held) = (self.outlet, self.held);
-        let tracker = self.tracker(setup, sample.time);
-        let (replace, due) = (setup.says_replace(tracker, outlet), tracker.due());
-        let remaining = due.time.map(|time| if replace { 0.0 } else { hours(time.saturating_sub(sample.time).max(0)) });
-        Assessment { replace, remaining, cause: due.cause, held }
+    pub fn assess(&mut self, setup: &Setup, sample: Sample) -> Result<Assessment, Error> {
+        let latest = self.latest.map_or(sample.time, |latest| latest.max(sample.time));
+        if latest.saturating_sub(sample.time) > HOUR {
+            return Err(Error::OutOfOrder { time: timestamp(sample.time).to_string(), latest: timestamp(latest).to_string() });
+        }
+        let tracker = self.tracker.get_or_insert_with(|| Tracker::new(setup, sample.time));
+        if let Some(hour) = self.meter.push(sample) {
+            tracker.take(setup, &hour);
+        }
+        let outlet = usable(sample.outlet);
+        (self.latest, self.outlet) = (Some(latest), outlet.or(self.outlet));
+        Ok(Assessment { held: outlet.is_none(), ..setup.assess(tracker, sample.time, self.outlet) })
     }
 }
 
 impl Setup {
-    /// The verdict, given the campaign and its last outlet. The paper's tree judges each outlet alone.
-    pub fn says_replace(&self, tracker: &Tracker, outlet: Option<f64>) -> bool {
+    /// The answer at `time`. The last `outlet` is for the paper's tree, which judges each alone.
+    pub fn assess(&self, tracker: &Tracker, time: Micros, outlet: Option<f64>) -> Assessment {
         let by_row = |outlet| self.method == Method::Paper && self.tree.says_replace(&[outlet]);
-        tracker.latched().is_some() || outlet.is_some_and(by_row)
+        let (replace, due) = (tracker.latched().is_some() || outlet.is_some_and(by_row), tracker.due());
+        let remaining = due.time.map(|due| if replace { 0.0 } else { hours(due.saturating_sub(time).max(0)) });
+        Assessment { replace, remaining, cause: due.cause, held: false }
     }
 }

@@ -27,6 +27,8 @@ pub enum Error {
     Recovers { campaign: String, from: f64, to: f64 },
     #[error("by its description this bed is below the target of {0}% when fresh; check its carbon mass and airflow")]
     TooShallow(f64),
+    #[error("the row at {time} comes after one at {latest}; a campaign is assessed oldest row first")]
+    OutOfOrder { time: String, latest: String },
     #[error("a breakthrough curve needs at least 6 points with a load above zero and a rising outlet")]
     NoCurve,
 }

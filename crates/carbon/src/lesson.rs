@@ -150,18 +150,10 @@ impl Lesson {
     }
 
     pub(crate) fn is_sound(&self) -> bool {
-        let (curve, booth) = (&self.curve, &self.booth);
-        let sizes = [
-            curve.load,
-            curve.steepness,
-            booth.level,
-            booth.level_variance,
-            booth.noise,
-            booth.duty,
-            booth.work_variance,
-        ];
+        let booth = &self.booth;
+        let sizes = [booth.level, booth.level_variance, booth.noise, booth.duty, booth.work_variance];
         sizes.iter().chain(&booth.peaks).chain(&self.carbon_kg).all(|size| (1e-15..1e18).contains(size))
-            && (curve.baseline < curve.share && curve.share < curve.plateau && curve.skew.abs() <= 3.0)
+            && self.curve.is_sound()
             && (booth.week.len() == week::HOURS && booth.week.iter().all(|share| (0.0..=1.0).contains(share)))
     }
 }

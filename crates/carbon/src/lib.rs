@@ -30,7 +30,7 @@ pub use error::Error;
 pub use forecast::{Cause, Due, Range};
 pub use lesson::Lesson;
 pub use meter::{Hour, Meter, Sample};
-pub use model::{Check, FORMAT, Limit, Method, Model, Options, Setup};
+pub use model::{Check, FORMAT, Limit, Method, Model, Options, Peer, Setup};
 pub use tracker::Tracker;
 pub use train::train;
 pub use tree::{Example, Tree};

@@ -4,7 +4,7 @@ use domain::site::{BedDescription, Period, Problems, TARGETS};
 use modelfile::Format;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Lesson, Tree, prior::Prior, tracker::FEATURES};
+use crate::{Curve, Error, Lesson, Tree, prior::Prior, tracker::FEATURES};
 
 pub const FORMAT: Format = Format { kind: "filter", version: 1 };
 
@@ -74,8 +74,16 @@ pub struct Model {
     /// The bed's own campaigns.
     pub lessons: Vec<Lesson>,
     /// Other shops' beds and campaigns, which count while it has none.
-    pub peers: Vec<(Option<BedDescription>, Vec<Lesson>)>,
+    pub peers: Vec<Peer>,
     pub checks: Vec<Check>,
+}
+
+/// Another shop's bed, and the mean curve of its campaigns.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Peer {
+    /// Without it, the peer teaches only the curve's shape.
+    pub bed: Option<BedDescription>,
+    pub curve: Curve,
 }
 
 /// An emission limit at the outlet, in the unit of its readings.
@@ -103,7 +111,7 @@ impl Setup {
 
 impl Model {
     /// For the bed in `options`, which has no campaign of its own.
-    pub fn cold_start(options: Options, peers: Vec<(Option<BedDescription>, Vec<Lesson>)>) -> Result<Self, Error> {
+    pub fn cold_start(options: Options, peers: Vec<Peer>) -> Result<Self, Error> {
         options.check()?;
         // With nothing to train on, the rule is the one that makes the expected cost least.
         let threshold = 100.0 / (1.0 + options.late_cost);
@@ -121,15 +129,17 @@ impl Model {
             (Some(prior), _) => prior,
             (None, None) => return Err(Error::NoCampaign),
             (None, Some(bed)) => {
-                let peer = |(bed, lessons): &(Option<BedDescription>, Vec<Lesson>)| {
-                    Some((*bed, Prior::learnt(lessons, share, bed.map(|bed| bed.carbon_kg))?))
-                };
-                let peers: Vec<_> = self.peers.iter().filter_map(peer).collect();
                 let bed = BedDescription { carbon_kg: carbon_kg.unwrap_or(bed.carbon_kg), ..bed };
-                Prior::described(&bed, share, &peers).ok_or(Error::TooShallow(options.target))?
+                Prior::described(&bed, share, &self.peers).ok_or(Error::TooShallow(options.target))?
             }
         };
         Ok(Setup { method: options.method, tree: self.tree.clone(), prior, limits: Vec::new() })
+    }
+
+    /// What other shops can learn from this one, if it has campaigns of its own.
+    pub fn as_peer(&self) -> Option<Peer> {
+        let bed = self.options.bed;
+        Some(Peer { bed, curve: Prior::learnt(&self.lessons, self.options.share(), bed.map(|bed| bed.carbon_kg))?.curve })
     }
 
     fn features(&self) -> &'static [(&'static str, &'static str)] {
@@ -155,11 +165,28 @@ impl Model {
 
     pub fn from_file(file: &[u8]) -> Result<Self, modelfile::Error> {
         let model: Self = FORMAT.read(file)?;
-        let mut lessons = model.lessons.iter().chain(model.peers.iter().flat_map(|peer| &peer.1));
-        if model.tree.width() > model.features().len() || !lessons.all(Lesson::is_sound) {
+        let sound = model.lessons.iter().all(Lesson::is_sound) && model.peers.iter().all(|peer| peer.curve.is_sound());
+        if !sound || model.tree.width() > model.features().len() {
             return Err(FORMAT.damaged("its tree or its campaigns make no sense"));
         }
         model.options.check().and_then(|()| model.setup(None)).map_err(|cause| FORMAT.damaged(cause))?;
         Ok(model)
+    }
+}
+
+impl std::fmt::Display for Model {
+    /// One line: what it is, and how it did on campaigns that it was not trained on.
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let method = if self.options.method == Method::Paper { "the paper's tree" } else { "auto" };
+        write!(f, "{method} for a target of {}%, ", self.options.target)?;
+        match (self.lessons.len(), self.peers.len()) {
+            (0, 0) => write!(f, "from the bed's description")?,
+            (0, peers) => write!(f, "from the bed's description and {peers} other bed(s)")?,
+            (campaigns, _) => write!(f, "from {campaigns} campaign(s)")?,
+        }
+        match crate::stats::mean(self.checks.iter().filter_map(|check| check.accuracy)) {
+            Some(accuracy) => write!(f, "; the verdict is right {accuracy:.1}% of the time on held-out campaigns"),
+            None => write!(f, "; no campaign could be held out to check it"),
+        }
     }
 }

@@ -3,7 +3,7 @@
 use domain::site::BedDescription;
 
 use crate::{
-    Curve, Lesson,
+    Curve, Lesson, Peer,
     lesson::Booth,
     stats::{mean, shrunk_variance},
     week, wheeler_jonas,
@@ -86,17 +86,18 @@ impl Prior {
     }
 
     /// From a description, corrected by how other shops' beds turned out against theirs.
-    pub fn described(bed: &BedDescription, share: f64, peers: &[(Option<BedDescription>, Self)]) -> Option<Self> {
+    pub fn described(bed: &BedDescription, share: f64, peers: &[Peer]) -> Option<Self> {
         let ideal = wheeler_jonas::curve(bed, share)?;
-        let against_ideal = |(bed, peer): &(Option<BedDescription>, Self)| {
-            Some((peer.curve.load / wheeler_jonas::curve(bed.as_ref()?, share)?.load).ln())
+        let peers: Vec<_> = peers.iter().filter_map(|peer| Some((peer.bed, peer.curve.pinned_at(share)?))).collect();
+        let against_ideal = |(bed, curve): &(Option<BedDescription>, Curve)| {
+            Some((curve.load / wheeler_jonas::curve(bed.as_ref()?, share)?.load).ln())
         };
         // The description counts as one more shop. Shops stay unlike however many are known.
         let among = |own: f64, others: Vec<f64>, doubt: f64| {
             let centre = (own + others.iter().sum::<f64>()) / (others.len() + 1) as f64;
             (centre, if others.is_empty() { doubt } else { next_of(&others, 0.7 * doubt).1.max(0.6 * doubt) })
         };
-        let of_peers = |value: fn(&Curve) -> f64| peers.iter().map(|peer| value(&peer.1.curve)).collect();
+        let of_peers = |value: fn(&Curve) -> f64| peers.iter().map(|peer| value(&peer.1)).collect();
         let usual = FROM_DESCRIPTION;
         let life = among(0.0, peers.iter().filter_map(against_ideal).collect(), usual.life);
         // Uneven flow and mixed solvents flatten a large bed's front far below what Wheeler-Jonas gives.

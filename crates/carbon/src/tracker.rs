@@ -241,9 +241,11 @@ impl Tracker {
     }
 
     /// A spot measurement of the efficiency, in percent.
-    pub fn measure(&mut self, setup: &Setup, efficiency: f64) {
+    pub fn measure(&mut self, setup: &Setup, time: Micros, efficiency: f64) {
         const RESOLUTION: f64 = 0.02;
         let passed = (1.0 - efficiency / 100.0).clamp(0.0, 1.0);
+        self.unseen.1 += self.week.active_between(self.next, time.div_euclid(HOUR));
+        self.next = self.next.max(time.div_euclid(HOUR));
         self.catch_up(setup);
         let scale = |passed: f64| (passed + RESOLUTION).ln();
         self.belief.measure(&setup.prior, |bed| scale(bed.passed()), scale(passed), 0.1 * 0.1, 6);
@@ -251,8 +253,13 @@ impl Tracker {
         self.forecast(setup, true);
         // A measurement below the target is the very thing that the tree guesses at.
         if passed > setup.prior.curve.share && self.latched.is_none() {
-            self.latched = Some((self.next * HOUR, Cause::Efficiency));
+            self.latched = Some((time, Cause::Efficiency));
         }
+    }
+
+    /// Takes over the verdict of an earlier assessment of the same campaign, so that it stays latched.
+    pub fn keep_verdict(&mut self, earlier: &Self) {
+        self.latched = earlier.latched.or(self.latched);
     }
 
     /// Withdraws the verdict. The hours that follow decide afresh.
@@ -266,6 +273,7 @@ impl Tracker {
     pub fn deny_change(&mut self) {
         if let Some(low) = &mut self.looks_fresh {
             low.1 = f64::MIN;
+            self.belief.loosen(0.0, 0.4);
         }
     }
 
