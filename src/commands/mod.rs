@@ -69,6 +69,11 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
+/// Wrong usage that only shows after parsing, which exits with 2.
+fn usage(problem: impl std::fmt::Display) -> anyhow::Error {
+    clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{problem}\n")).into()
+}
+
 impl Cli {
     pub fn run(self) -> anyhow::Result<()> {
         match self.command {

@@ -2,7 +2,10 @@
 
 use std::fmt::Display;
 
-use domain::Micros;
+use domain::{
+    Micros,
+    time::{MINUTE, now, timestamp},
+};
 use prost_types::Timestamp;
 use tonic::Status;
 
@@ -26,6 +29,16 @@ pub fn optional_time(name: impl Display, time: Option<Timestamp>) -> Result<Opti
 
 pub fn time(name: impl Display, time: Option<Timestamp>) -> Result<Micros, Status> {
     optional_time(&name, time)?.ok_or_else(|| invalid(format_args!("{name} is missing")))
+}
+
+/// A time that has been, or now if it is left out. The callers' clocks may be a little ahead.
+pub fn past(name: &str, time: Option<Timestamp>) -> Result<Micros, Status> {
+    match optional_time(name, time)? {
+        Some(time) if time > now() + 5 * MINUTE => {
+            Err(invalid(format_args!("{name} {} is in the future", timestamp(time))))
+        }
+        time => Ok(time.unwrap_or_else(now)),
+    }
 }
 
 pub fn at_most(what: impl Display, count: usize, limit: usize) -> Result<(), Status> {

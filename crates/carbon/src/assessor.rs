@@ -1,6 +1,9 @@
 //! Readings in, verdicts out: what files, streams and calls all run.
 
-use domain::{Micros, time::{HOUR, hours, timestamp}};
+use domain::{
+    Micros,
+    time::{HOUR, hours, timestamp},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{Cause, Error, Meter, Method, Range, Sample, Setup, Tracker, meter::usable};
@@ -32,11 +35,22 @@ impl Assessor {
         self.tracker.get_or_insert_with(|| Tracker::new(setup, time))
     }
 
+    /// A spot measurement of the efficiency, in percent, at the row just assessed. Answers for that row again.
+    pub fn measure(&mut self, setup: &Setup, sample: Sample, efficiency: f64) -> Assessment {
+        let outlet = self.outlet;
+        let tracker = self.tracker(setup, sample.time);
+        tracker.measure(setup, sample.time, efficiency);
+        Assessment { held: usable(sample.outlet).is_none(), ..setup.assess(tracker, sample.time, outlet) }
+    }
+
     /// Takes a row and answers for it.
     pub fn assess(&mut self, setup: &Setup, sample: Sample) -> Result<Assessment, Error> {
         let latest = self.latest.map_or(sample.time, |latest| latest.max(sample.time));
         if latest.saturating_sub(sample.time) > HOUR {
-            return Err(Error::OutOfOrder { time: timestamp(sample.time).to_string(), latest: timestamp(latest).to_string() });
+            return Err(Error::OutOfOrder {
+                time: timestamp(sample.time).to_string(),
+                latest: timestamp(latest).to_string(),
+            });
         }
         let tracker = self.tracker.get_or_insert_with(|| Tracker::new(setup, sample.time));
         if let Some(hour) = self.meter.push(sample) {

@@ -46,10 +46,6 @@ impl Bed {
     pub fn outlet(&self) -> f64 {
         self.level * self.passed()
     }
-
-    pub fn used(&self) -> f64 {
-        self.load / self.curve.load
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

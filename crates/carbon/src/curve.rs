@@ -49,7 +49,8 @@ impl Curve {
     }
 
     pub(crate) fn is_sound(&self) -> bool {
-        let rising = 0.0 <= self.baseline && self.baseline < self.share && self.share < self.plateau && self.plateau < 2.0;
+        let rising =
+            0.0 <= self.baseline && self.baseline < self.share && self.share < self.plateau && self.plateau < 2.0;
         rising && (1e-15..1e18).contains(&self.load) && (1e-6..1e6).contains(&self.steepness) && self.skew.abs() <= 3.0
     }
 

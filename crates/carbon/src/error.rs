@@ -4,6 +4,8 @@ pub enum Error {
     Target(f64),
     #[error("being late must cost from 0.01 to 100 times as much as being early, not {0} times")]
     Cost(f64),
+    #[error("an efficiency is a percentage up to 100, such as 85, not {0}")]
+    Efficiency(f64),
     #[error("{0}")]
     Description(#[from] domain::site::DescriptionError),
     #[error("there is no campaign to train on")]
@@ -31,4 +33,9 @@ pub enum Error {
     OutOfOrder { time: String, latest: String },
     #[error("a breakthrough curve needs at least 6 points with a load above zero and a rising outlet")]
     NoCurve,
+}
+
+/// Refuses what is no percentage, and what is far more likely a fraction than one.
+pub fn check_efficiency(percent: f64) -> Result<(), Error> {
+    if percent == 0.0 || percent > 1.0 && percent <= 100.0 { Ok(()) } else { Err(Error::Efficiency(percent)) }
 }

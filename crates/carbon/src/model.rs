@@ -139,7 +139,10 @@ impl Model {
     /// What other shops can learn from this one, if it has campaigns of its own.
     pub fn as_peer(&self) -> Option<Peer> {
         let bed = self.options.bed;
-        Some(Peer { bed, curve: Prior::learnt(&self.lessons, self.options.share(), bed.map(|bed| bed.carbon_kg))?.curve })
+        Some(Peer {
+            bed,
+            curve: Prior::learnt(&self.lessons, self.options.share(), bed.map(|bed| bed.carbon_kg))?.curve,
+        })
     }
 
     fn features(&self) -> &'static [(&'static str, &'static str)] {

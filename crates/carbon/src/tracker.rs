@@ -292,16 +292,15 @@ impl Tracker {
             .map_or(self.due, |(time, cause)| Due { time: Range { low: time, middle: time, high: time }, cause })
     }
 
-    /// The efficiency in percent: as of the last hour, or as forecast for a later `time`.
-    pub fn efficiency(&self, setup: &Setup, time: Option<Micros>) -> Range<f64> {
-        let ahead =
-            |time: Micros| self.unseen.0 + self.unseen.1 + self.week.active_between(self.next, time.div_euclid(HOUR));
-        self.forecaster(setup).efficiency_after(time.map_or(0.0, ahead))
+    /// The efficiency in percent, as of the last hour.
+    pub fn efficiency(&self, setup: &Setup) -> f64 {
+        (100.0 * (1.0 - self.belief.mean(&setup.prior, Bed::passed))).max(0.0)
     }
 
-    /// The share of its life that the bed has used, in percent.
-    pub fn used(&self, setup: &Setup) -> f64 {
-        100.0 * self.belief.mean(&setup.prior, Bed::used)
+    /// The efficiency in percent at the end of the last hour or any later `time`.
+    pub fn efficiency_at(&self, setup: &Setup, time: Micros) -> Range<f64> {
+        let ahead = self.unseen.0 + self.unseen.1 + self.week.active_between(self.next, time.div_euclid(HOUR));
+        self.forecaster(setup).efficiency_after(ahead)
     }
 
     /// Whether a limit is left out of the due date because even fresh carbon breaches it.

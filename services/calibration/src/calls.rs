@@ -1,13 +1,13 @@
 use std::sync::Arc;
 
 use api::{
-    request::{self, invalid},
+    request::{self, invalid, past},
     v1::{calibration_service_server::CalibrationService, *},
 };
 use domain::{
     Micros,
     site::{Point, Subject},
-    time::{DAY, HOUR, MINUTE, now, timestamp},
+    time::{DAY, HOUR, now, timestamp},
 };
 use pipeline::NewEvent;
 use ranfis::Check;
@@ -62,16 +62,6 @@ pub fn cannot(cause: impl ToString) -> Status {
 
 pub fn duration(duration: api::Duration) -> Micros {
     api::micros(Some(api::Timestamp { seconds: duration.seconds, nanos: duration.nanos }))
-}
-
-/// A time that has been, or now if it is left out. The callers' clocks may be a little ahead.
-fn past(name: &str, time: Option<api::Timestamp>) -> Result<Micros, Status> {
-    match request::optional_time(name, time)? {
-        Some(time) if time > now() + 5 * MINUTE => {
-            Err(invalid(format_args!("{name} {} is in the future", timestamp(time))))
-        }
-        time => Ok(time.unwrap_or_else(now)),
-    }
 }
 
 impl Calls {

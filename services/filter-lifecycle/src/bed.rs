@@ -112,7 +112,9 @@ impl BedState {
 
     async fn take_hour(&mut self, at: &mut At<'_, '_>, hour: Hour) -> anyhow::Result<()> {
         self.unsaved.hours.push(hour.into());
-        let (Some(Ok(basis)), Some((start, tracker))) = (&self.basis, &mut self.campaigns.current) else { return Ok(()) };
+        let (Some(Ok(basis)), Some((start, tracker))) = (&self.basis, &mut self.campaigns.current) else {
+            return Ok(());
+        };
         if hour.start < *start && self.campaigns.logbook.current().change().is_some() {
             return Ok(());
         }

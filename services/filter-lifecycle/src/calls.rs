@@ -31,7 +31,13 @@ struct Call<'a> {
 }
 
 impl Calls {
-    async fn call<T: Sync>(&self, request: &Request<T>, action: Action, site_id: &str, bed_id: &str) -> Result<Call<'_>, Status> {
+    async fn call<T: Sync>(
+        &self,
+        request: &Request<T>,
+        action: Action,
+        site_id: &str,
+        bed_id: &str,
+    ) -> Result<Call<'_>, Status> {
         let (caller, site) = self.0.authorize(request, action, site_id).await?;
         let bed = site.bed(site.resolve(Subject::Bed, bed_id)?).expect("the ID was resolved").clone();
         Ok(Call { context: &self.0, caller, site, bed })
@@ -40,7 +46,14 @@ impl Calls {
 
 impl Call<'_> {
     fn event(&self, effective: Option<Micros>, summary: String, kind: Kind) -> NewEvent<'_> {
-        NewEvent { who: &self.caller.holder, site_id: &self.site.id, subject_id: &self.bed.id, effective, summary, kind }
+        NewEvent {
+            who: &self.caller.holder,
+            site_id: &self.site.id,
+            subject_id: &self.bed.id,
+            effective,
+            summary,
+            kind,
+        }
     }
 
     async fn record(&self, effective: Option<Micros>, summary: String, kind: Kind) -> Result<Option<Event>, Status> {
@@ -86,7 +99,10 @@ impl FilterService for Calls {
         views::assess(&self.0, &call.site, &call.bed, request.into_inner().rows).await.map(Response::new)
     }
 
-    async fn record_filter_change(&self, request: Request<RecordFilterChangeRequest>) -> Answer<RecordFilterChangeResponse> {
+    async fn record_filter_change(
+        &self,
+        request: Request<RecordFilterChangeRequest>,
+    ) -> Answer<RecordFilterChangeResponse> {
         let asked = request.get_ref();
         let call = self.call(&request, Action::Operate, &asked.site_id, &asked.bed_id).await?;
         let (time, changed_by) = (request::past("time", asked.time)?, text("changed_by", &asked.changed_by)?);
@@ -126,9 +142,12 @@ impl FilterService for Calls {
         });
         let (note, what) = named.max_by_key(|(note, _)| note.event_id).ok_or_else(|| match asked.event_id {
             0 => Status::not_found(format!("bed {bed_id:?} has no filter change to undo")),
-            id => Status::not_found(format!("event {id} is no standing filter change or measurement of bed {bed_id:?}")),
+            id => {
+                Status::not_found(format!("event {id} is no standing filter change or measurement of bed {bed_id:?}"))
+            }
         })?;
-        let summary = format!("undid the {what} of {:.0} at bed {bed_id}{}", timestamp(note.time), clause(": ", &reason));
+        let summary =
+            format!("undid the {what} of {:.0} at bed {bed_id}{}", timestamp(note.time), clause(": ", &reason));
         let kind = Kind::FilterEventUndone(FilterEventUndone { event_id: note.event_id, reason });
         let event = append.event(call.event(None, summary, kind)).await?;
         append.commit().await?;

@@ -39,7 +39,9 @@ pub async fn model(context: &Context, site: &Site, bed: &Bed, model_id: &str) ->
         let options = Options { target: bed.target, late_cost: bed.late_cost, bed: description, ..Options::default() };
         return Ok(match description {
             Some(_) => Model::cold_start(options, Vec::new()).map_err(|error| error.to_string()),
-            None => Err("the bed has no model; activate one, or give it carbon_kg, usual_inlet and an airflow".to_owned()),
+            None => {
+                Err("the bed has no model; activate one, or give it carbon_kg, usual_inlet and an airflow".to_owned())
+            }
         });
     }
     Ok(Ok(Model::clone(&*context.models.load(model_id, Model::from_file).await?)))
@@ -47,7 +49,9 @@ pub async fn model(context: &Context, site: &Site, bed: &Bed, model_id: &str) ->
 
 fn limits(site: &Site, bed: &Bed) -> Vec<Limit> {
     let outlet = site.point(&bed.outlet).into_iter();
-    outlet.flat_map(|point| point.limits.iter().map(|limit| Limit { value: limit.at(point), period: limit.period })).collect()
+    outlet
+        .flat_map(|point| point.limits.iter().map(|limit| Limit { value: limit.at(point), period: limit.period }))
+        .collect()
 }
 
 /// All of a site's description that bears on the bed's assessment.
@@ -82,7 +86,9 @@ impl Campaigns {
         let finished = |filling: &Filling| filling.change().is_some_and(|start| start >= since) && *filling != current;
         for filling in self.logbook.fillings().into_iter().filter(finished) {
             let (hours, carbon_kg) = (during(hours, &filling), filling.carbon_kg.or(bed.carbon_kg));
-            let from_inlet = || Lesson::of(&Campaign::from_hours("", hours.to_vec()).ok()?, model.options.share(), carbon_kg).ok()?;
+            let from_inlet = || {
+                Lesson::of(&Campaign::from_hours("", hours.to_vec()).ok()?, model.options.share(), carbon_kg).ok()?
+            };
             let from_spots = || {
                 self.logbook.during(&filling).find(|note| matches!(note.deed, Deed::Measurement { .. }))?;
                 let setup = self.basis(model.clone(), site, bed, &filling).ok()?.setup;
@@ -109,7 +115,9 @@ impl Campaigns {
         let start = firsts.chain(notes.peek().map(|note| note.time)).min()?;
         let mut tracker = Tracker::new(setup, start);
         for hour in hours.iter().map(Some).chain([None]) {
-            while let Some(note) = notes.next_if(|note| hour.is_none_or(|hour| note.time.div_euclid(HOUR) <= hour.number())) {
+            while let Some(note) =
+                notes.next_if(|note| hour.is_none_or(|hour| note.time.div_euclid(HOUR) <= hour.number()))
+            {
                 match note.deed {
                     Deed::Change { .. } => {}
                     Deed::Measurement { efficiency } => tracker.measure(setup, note.time, efficiency),

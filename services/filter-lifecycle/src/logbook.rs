@@ -46,7 +46,9 @@ impl Logbook {
         let (time, deed) = match &event.kind {
             Some(Kind::FilterChanged(change)) => (time, Deed::Change { carbon_kg: change.carbon_kg }),
             Some(Kind::EfficiencyMeasured(spot)) => (time, Deed::Measurement { efficiency: spot.efficiency }),
-            Some(Kind::VerdictCleared(_)) => (answered.max(self.0.last().map_or(answered, |last| last.time)), Deed::Clearance),
+            Some(Kind::VerdictCleared(_)) => {
+                (answered.max(self.0.last().map_or(answered, |last| last.time)), Deed::Clearance)
+            }
             Some(Kind::FilterChangeDenied(_)) => (answered, Deed::Denial),
             Some(Kind::FilterEventUndone(undone)) => {
                 self.0.retain(|note| note.event_id != undone.event_id);
@@ -94,12 +96,18 @@ mod tests {
     fn changes_count_in_the_order_they_happened_until_undone() {
         let mut logbook = Logbook::default();
         let mut enter = |event_id, time, kind| {
-            logbook.enter(&Event { event_id, effective_time: api::timestamp(time), kind: Some(kind), ..Event::default() }, None);
+            logbook.enter(
+                &Event { event_id, effective_time: api::timestamp(time), kind: Some(kind), ..Event::default() },
+                None,
+            );
             logbook.fillings().iter().filter_map(Filling::change).collect::<Vec<_>>()
         };
         let change = || Kind::FilterChanged(FilterChanged::default());
         assert_eq!(enter(1, 900, change()), [900]);
         assert_eq!(enter(2, 500, change()), [500, 900]);
-        assert_eq!(enter(3, 999, Kind::FilterEventUndone(FilterEventUndone { event_id: 1, ..Default::default() })), [500]);
+        assert_eq!(
+            enter(3, 999, Kind::FilterEventUndone(FilterEventUndone { event_id: 1, ..Default::default() })),
+            [500]
+        );
     }
 }

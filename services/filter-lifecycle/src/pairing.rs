@@ -74,7 +74,8 @@ mod tests {
         (0..3).for_each(|hour| pairing.add_outlet(outlet(hour * HOUR)));
         assert_eq!(pairing.next(true, 0), None);
         (0..2).for_each(|hour| pairing.add_inlet(hour * HOUR, Some(hour as f64), 0));
-        let mut inlets = |arrived| std::iter::from_fn(|| pairing.next(true, arrived)).map(|sample| sample.inlet).collect::<Vec<_>>();
+        let mut inlets =
+            |arrived| std::iter::from_fn(|| pairing.next(true, arrived)).map(|sample| sample.inlet).collect::<Vec<_>>();
         assert_eq!(inlets(0), [Some(0.0), Some(1.0)]);
         assert_eq!(inlets(PATIENCE), [None]);
     }

@@ -21,7 +21,13 @@ impl Stage for FilterLifecycle {
         Spec { output: Some(Topic::Verdicts), ..spec }
     }
 
-    async fn apply(&self, site: &AppliedSite, beds: &mut Beds, entry: &Entry, output: &mut Output<'_>) -> anyhow::Result<()> {
+    async fn apply(
+        &self,
+        site: &AppliedSite,
+        beds: &mut Beds,
+        entry: &Entry,
+        output: &mut Output<'_>,
+    ) -> anyhow::Result<()> {
         if site.beds.is_empty() && beds.is_empty() {
             return Ok(());
         }
@@ -30,7 +36,8 @@ impl Stage for FilterLifecycle {
             if !beds.contains_key(&bed.id) {
                 beds.insert(bed.id.clone(), BedState::default());
             }
-            let (state, mut at) = (beds.get_mut(&bed.id).expect("just inserted"), At { context: &self.0, site, bed, output });
+            let (state, mut at) =
+                (beds.get_mut(&bed.id).expect("just inserted"), At { context: &self.0, site, bed, output });
             match &record {
                 Record::Reading(reading) if bed.inlet.iter().chain([&bed.outlet]).any(|id| *id == reading.point_id) => {
                     state.take_reading(&mut at, reading).await?;

@@ -32,7 +32,13 @@ pub fn without_forecast(bed_id: &str, time: Option<api::Timestamp>, reason: &str
 }
 
 /// `ordered` is whether carbon has been called for already in this campaign.
-pub fn of(bed: &Bed, campaigns: &Campaigns, basis: &Result<Basis, String>, heard: &Heard, ordered: bool) -> FilterStatus {
+pub fn of(
+    bed: &Bed,
+    campaigns: &Campaigns,
+    basis: &Result<Basis, String>,
+    heard: &Heard,
+    ordered: bool,
+) -> FilterStatus {
     let (Basis { model, setup }, (start, tracker)) = match (basis, &campaigns.current) {
         (Ok(basis), Some(current)) => (basis, current),
         (Ok(_), None) => return without_forecast(&bed.id, api::timestamp(heard.time), "no reading has come yet"),
@@ -41,9 +47,18 @@ pub fn of(bed: &Bed, campaigns: &Campaigns, basis: &Result<Basis, String>, heard
     let (assessment, due) = (setup.assess(tracker, heard.time, heard.outlet), tracker.due());
     let doubts = [
         (!heard.doubt.is_empty(), heard.doubt),
-        (tracker.suspected_change().is_some(), "the outlet looks as if the carbon was changed, but no change is recorded"),
-        (campaigns.logbook.current().change().is_none(), "no filter change is recorded, so the carbon is taken as fresh at the first reading"),
-        (tracker.limit_beyond_fresh_carbon(setup), "even fresh carbon would breach the outlet's limit, so the date leaves it out"),
+        (
+            tracker.suspected_change().is_some(),
+            "the outlet looks as if the carbon was changed, but no change is recorded",
+        ),
+        (
+            campaigns.logbook.current().change().is_none(),
+            "no filter change is recorded, so the carbon is taken as fresh at the first reading",
+        ),
+        (
+            tracker.limit_beyond_fresh_carbon(setup),
+            "even fresh carbon would breach the outlet's limit, so the date leaves it out",
+        ),
     ];
     let reason = doubts.iter().filter(|doubt| doubt.0).map(|doubt| doubt.1).collect::<Vec<_>>().join("; ");
     FilterStatus {
@@ -60,7 +75,9 @@ pub fn of(bed: &Bed, campaigns: &Campaigns, basis: &Result<Basis, String>, heard
         due_low_time: api::timestamp(due.time.low),
         due_high_time: api::timestamp(due.time.high),
         due_cause: if due.cause == Cause::Limit { DueCause::Limit } else { DueCause::Efficiency }.into(),
-        order_carbon: ordered || assessment.replace || ((due.time.low - heard.time) as f64) < bed.lead_days * DAY as f64,
+        order_carbon: ordered
+            || assessment.replace
+            || ((due.time.low - heard.time) as f64) < bed.lead_days * DAY as f64,
         efficiency: Some(tracker.efficiency(setup)),
         target: model.options.target,
         campaign_start_time: api::timestamp(*start),
@@ -103,7 +120,9 @@ fn message(kind: ConditionKind, status: &FilterStatus) -> String {
         ConditionKind::ReplaceCarbon => format!("Replace the carbon of bed {bed} now: {why}"),
         _ => {
             let since = day(status.suspected_change_time);
-            format!("Was the carbon of bed {bed} changed about {since}? Its outlet looks fresh; record the change or deny it")
+            format!(
+                "Was the carbon of bed {bed} changed about {since}? Its outlet looks fresh; record the change or deny it"
+            )
         }
     }
 }

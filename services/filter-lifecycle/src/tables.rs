@@ -64,7 +64,8 @@ impl Writes {
         for HourRow { hour, said } in unsaved.hours {
             let flow = |flow: Option<Flow>| params![flow.map(|flow| flow.mean), flow.map(|flow| flow.level)];
             let rest = params![hour.passed, hour.background, said.0, said.1, said.2];
-            self.hours.push(keyed([params![hour.start, hour.running], flow(hour.outlet), flow(hour.inlet), rest].concat()));
+            self.hours
+                .push(keyed([params![hour.start, hour.running], flow(hour.outlet), flow(hour.inlet), rest].concat()));
         }
         if let Some(status) = unsaved.status {
             self.statuses.push(keyed(params![
@@ -96,7 +97,10 @@ impl Writes {
     pub async fn run(self, tx: &mut Transaction) -> store::Result<()> {
         let upsert = |table: &str, columns: &str| {
             let sets: Vec<_> = columns.split(' ').map(|column| format!("{column} = excluded.{column}")).collect();
-            format!("INSERT INTO {table} VALUES {{rows}} ON CONFLICT (site_id, bed_id) DO UPDATE SET {}", sets.join(", "))
+            format!(
+                "INSERT INTO {table} VALUES {{rows}} ON CONFLICT (site_id, bed_id) DO UPDATE SET {}",
+                sets.join(", ")
+            )
         };
         let status = "time must_replace order_carbon due_time remaining_hours remaining_low remaining_high efficiency \
                       quality reason status";
@@ -156,7 +160,9 @@ fn decoded<T>(rows: &[Row], decode: impl Fn(&[u8]) -> Option<T>) -> store::Resul
 }
 
 pub async fn status(db: &Db, site_id: &str, bed_id: &str) -> store::Result<Option<FilterStatus>> {
-    let rows = db.fetch("SELECT status FROM filter_status WHERE site_id = $1 AND bed_id = $2", params![site_id, bed_id]).await?;
+    let rows = db
+        .fetch("SELECT status FROM filter_status WHERE site_id = $1 AND bed_id = $2", params![site_id, bed_id])
+        .await?;
     Ok(decoded(&rows, |bytes| FilterStatus::decode(bytes).ok())?.pop())
 }
 
@@ -172,6 +178,6 @@ pub async fn statuses(db: &Db) -> store::Result<HashMap<(String, String), Filter
 
 /// A bed's events in the order recorded, read in `tx` so that none comes in between.
 pub async fn events(tx: &mut Transaction, site_id: &str, bed_id: &str) -> store::Result<Vec<Event>> {
-    let sql = "SELECT event FROM events WHERE site_id = $1 AND subject_id = $2 ORDER BY event_id";
+    let sql = "SELECT message FROM events WHERE site_id = $1 AND subject_id = $2 ORDER BY event_id";
     decoded(&tx.fetch(sql, params![site_id, bed_id]).await?, |bytes| Event::decode(bytes).ok())
 }

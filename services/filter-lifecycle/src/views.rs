@@ -36,7 +36,8 @@ pub async fn list(context: &Context, scope: &Scope, asked: &ListFiltersRequest) 
     for site in context.sites.list(scope, &asked.group_id, "", usize::MAX).await?.iter().filter(|site| !site.retired) {
         for bed in &site.beds {
             let latest = statuses.remove(&(site.id.clone(), bed.id.clone()));
-            let status = latest.map_or_else(|| status::without_forecast(&bed.id, None, "no reading has come yet"), aged);
+            let status =
+                latest.map_or_else(|| status::without_forecast(&bed.id, None, "no reading has come yet"), aged);
             let due = status.due_time.map_or(Micros::MAX, |due| api::micros(Some(due)));
             let key = format!("{}{:020} {} {}", u8::from(!status.replace), due.max(0), site.id, bed.id);
             let (site_id, site_name) = (site.id.clone(), site.name.clone());
@@ -56,14 +57,21 @@ async fn aside<T: Send + 'static>(work: impl FnOnce() -> Result<T, Status> + Sen
 }
 
 fn point(time: Micros, efficiency: Range<f64>) -> EfficiencyPoint {
-    EfficiencyPoint { time: api::timestamp(time), efficiency: efficiency.middle, low: efficiency.low, high: efficiency.high }
+    EfficiencyPoint {
+        time: api::timestamp(time),
+        efficiency: efficiency.middle,
+        low: efficiency.low,
+        high: efficiency.high,
+    }
 }
 
 pub async fn curve(context: &Context, site: &Site, bed: &Bed) -> Result<GetFilterCurveResponse, Status> {
     let campaigns = tables::campaigns(&context.db, &site.id, &bed.id).await;
     let campaigns = campaigns.map_err(|error| Status::unavailable(format!("{error:#}")))?;
-    let (model, filling) = (campaigns::model(context, site, bed, &campaigns.model_id).await?, campaigns.logbook.current());
-    let basis = model.and_then(|model| campaigns.basis(model, site, bed, &filling)).map_err(Status::failed_precondition)?;
+    let (model, filling) =
+        (campaigns::model(context, site, bed, &campaigns.model_id).await?, campaigns.logbook.current());
+    let basis =
+        model.and_then(|model| campaigns.basis(model, site, bed, &filling)).map_err(Status::failed_precondition)?;
     let hours = tables::hours(&context.db, &site.id, &bed.id, filling.times.start).await?;
     let status = tables::status(&context.db, &site.id, &bed.id).await?.map(aged);
     aside(move || {
@@ -74,12 +82,16 @@ pub async fn curve(context: &Context, site: &Site, bed: &Bed) -> Result<GetFilte
             let end = (hour.number() + 1) * HOUR;
             history.extend((left % every == 0).then(|| point(end, tracker.efficiency_at(setup, end))));
         });
-        let (start, tracker) = replayed.or(campaigns.current.clone()).ok_or_else(|| Status::failed_precondition("no reading has come yet"))?;
+        let (start, tracker) = replayed
+            .or(campaigns.current.clone())
+            .ok_or_else(|| Status::failed_precondition("no reading has come yet"))?;
         let from = history.last().map_or(start, |last| api::micros(last.time));
         let step = ((tracker.due().time.high - from).max(0) * 11 / 10 + 3 * DAY) / FORECAST_POINTS;
         let times = (0..=FORECAST_POINTS).map(|index| from + index * step);
         let measurements = campaigns.logbook.during(&filling).filter_map(|note| match note.deed {
-            Deed::Measurement { efficiency } => Some(point(note.time, Range { low: efficiency, middle: efficiency, high: efficiency })),
+            Deed::Measurement { efficiency } => {
+                Some(point(note.time, Range { low: efficiency, middle: efficiency, high: efficiency }))
+            }
             _ => None,
         });
         Ok(GetFilterCurveResponse {
@@ -93,15 +105,27 @@ pub async fn curve(context: &Context, site: &Site, bed: &Bed) -> Result<GetFilte
     .await
 }
 
-pub async fn assess(context: &Context, site: &Site, bed: &Bed, rows: Vec<CampaignRow>) -> Result<AssessCampaignResponse, Status> {
+pub async fn assess(
+    context: &Context,
+    site: &Site,
+    bed: &Bed,
+    rows: Vec<CampaignRow>,
+) -> Result<AssessCampaignResponse, Status> {
     request::at_most("rows", rows.len(), MOST_ROWS)?;
     if rows.is_empty() {
         return Err(invalid("there are no rows"));
     }
     let sample = |(index, row): (usize, CampaignRow)| {
-        let finite = |name, value: Option<f64>| value.map(|value| request::finite(format_args!("rows[{index}].{name}"), value)).transpose();
+        let finite = |name, value: Option<f64>| {
+            value.map(|value| request::finite(format_args!("rows[{index}].{name}"), value)).transpose()
+        };
         let time = request::time(format_args!("rows[{index}].time"), row.time)?;
-        Ok(Sample { time, outlet: finite("outlet", row.outlet)?, inlet: finite("inlet", row.inlet)?, running: row.running })
+        Ok(Sample {
+            time,
+            outlet: finite("outlet", row.outlet)?,
+            inlet: finite("inlet", row.inlet)?,
+            running: row.running,
+        })
     };
     let samples = rows.into_iter().enumerate().map(sample).collect::<Result<Vec<_>, Status>>()?;
     let model_id = context.models.active(&site.id, &bed.id).await?.unwrap_or_default();
@@ -112,7 +136,13 @@ pub async fn assess(context: &Context, site: &Site, bed: &Bed, rows: Vec<Campaig
         let row = |sample: Sample| {
             let assessment = assessor.assess(&setup, sample).map_err(invalid)?;
             let Range { low: remaining_low, middle: remaining_hours, high: remaining_high } = assessment.remaining;
-            Ok(AssessedRow { time: api::timestamp(sample.time), replace: assessment.replace, remaining_hours, remaining_low, remaining_high })
+            Ok(AssessedRow {
+                time: api::timestamp(sample.time),
+                replace: assessment.replace,
+                remaining_hours,
+                remaining_low,
+                remaining_high,
+            })
         };
         Ok(AssessCampaignResponse { rows: samples.into_iter().map(row).collect::<Result<_, Status>>()?, model_id })
     })

@@ -10,6 +10,8 @@ use anyhow::Context;
 use clap::Subcommand;
 use ranfis::Model;
 
+use super::usage;
+
 #[derive(Subcommand)]
 pub enum Command {
     /// Learn a model from sensors that ran beside a reference analyser
@@ -40,10 +42,6 @@ impl Command {
 
 fn read_model(path: &Path) -> anyhow::Result<Model> {
     Model::from_file(&super::files::read(path)?).with_context(|| path.display().to_string())
-}
-
-fn usage(problem: impl std::fmt::Display) -> anyhow::Error {
-    clap::Error::raw(clap::error::ErrorKind::ValueValidation, format!("{problem}\n")).into()
 }
 
 /// Names with commas between them.

@@ -67,7 +67,11 @@ impl Assess {
             let mut assessment = assessor.assess(&setup, sample).with_context(place)?;
             let first = *first.get_or_insert(time);
             for (measured, efficiency) in self.spot.extract_if(.., |spot| spot.0 <= time) {
-                anyhow::ensure!(measured >= first, "the measurement at {} is before the first row", timestamp(measured));
+                anyhow::ensure!(
+                    measured >= first,
+                    "the measurement at {} is before the first row",
+                    timestamp(measured)
+                );
                 assessment = assessor.measure(&setup, sample, efficiency);
             }
             let remaining = assessment.remaining;
@@ -82,7 +86,10 @@ impl Assess {
             eprintln!("note: even fresh carbon would breach a limit, so the date leaves it out");
         }
         if let Some(time) = assessor.tracker(&setup, 0).suspected_change() {
-            eprintln!("note: from {} the outlet looks as if the carbon was changed; if it was, assess from there", timestamp(time));
+            eprintln!(
+                "note: from {} the outlet looks as if the carbon was changed; if it was, assess from there",
+                timestamp(time)
+            );
         }
         Ok(output.finish()?)
     }

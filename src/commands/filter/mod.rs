@@ -57,7 +57,10 @@ impl Layout {
     }
 
     fn names(&self) -> Vec<&'static str> {
-        [Some("outlet"), self.inlet.then_some("inlet"), self.running.then_some("running")].into_iter().flatten().collect()
+        [Some("outlet"), self.inlet.then_some("inlet"), self.running.then_some("running")]
+            .into_iter()
+            .flatten()
+            .collect()
     }
 
     /// `value` gives the cell under each of the names, by its index.

@@ -94,8 +94,12 @@ pub struct BedFlags {
 type Client = FilterServiceClient<Connection>;
 
 impl BedFlags {
-    fn call<T>(self, call: impl AsyncFnOnce(Client, String, String) -> Result<tonic::Response<T>, tonic::Status>) -> anyhow::Result<T> {
-        self.remote.call(async |hub| Ok(call(Client::new(hub), self.site, self.bed.unwrap_or_default()).await?.into_inner()))
+    fn call<T>(
+        self,
+        call: impl AsyncFnOnce(Client, String, String) -> Result<tonic::Response<T>, tonic::Status>,
+    ) -> anyhow::Result<T> {
+        self.remote
+            .call(async |hub| Ok(call(Client::new(hub), self.site, self.bed.unwrap_or_default()).await?.into_inner()))
     }
 }
 
@@ -106,7 +110,8 @@ impl Command {
             Self::Curve { output, at } => return curve(&output, at),
             Self::Change { time, carbon_kg, by, at } => {
                 let (time, changed_by) = (time.and_then(api::timestamp), by.unwrap_or_default());
-                let request = |site_id, bed_id| RecordFilterChangeRequest { site_id, bed_id, time, carbon_kg, changed_by };
+                let request =
+                    |site_id, bed_id| RecordFilterChangeRequest { site_id, bed_id, time, carbon_kg, changed_by };
                 at.call(async |mut client, site, bed| client.record_filter_change(request(site, bed)).await)?.event
             }
             Self::Measure { efficiency, time, at } => {
@@ -151,7 +156,11 @@ fn list(group_id: String, output: &OutputFlag, remote: &RemoteFlags) -> anyhow::
                     rows.variant(status.due_cause()).integer(status.replace.into()).integer(status.order_carbon.into());
                     rows.number(status.efficiency.unwrap_or(f64::NAN)).number(status.target);
                 }
-                rows.timestamp(status.time).variant(status.quality()).text(&status.reason).integer(simulated.into()).end_row()?;
+                rows.timestamp(status.time)
+                    .variant(status.quality())
+                    .text(&status.reason)
+                    .integer(simulated.into())
+                    .end_row()?;
             }
             Ok(page.next_page_token)
         })
@@ -161,11 +170,20 @@ fn list(group_id: String, output: &OutputFlag, remote: &RemoteFlags) -> anyhow::
 }
 
 fn curve(output: &OutputFlag, at: BedFlags) -> anyhow::Result<()> {
-    let curve = at.call(async |mut client, site_id, bed_id| client.get_filter_curve(GetFilterCurveRequest { site_id, bed_id }).await)?;
+    let curve = at.call(async |mut client, site_id, bed_id| {
+        client.get_filter_curve(GetFilterCurveRequest { site_id, bed_id }).await
+    })?;
     let mut rows = output.csv(&["time", "efficiency", "low", "high", "kind"])?;
-    for (kind, points) in [("estimate", curve.history), ("measurement", curve.measurements), ("forecast", curve.forecast)] {
+    for (kind, points) in
+        [("estimate", curve.history), ("measurement", curve.measurements), ("forecast", curve.forecast)]
+    {
         for point in points {
-            rows.timestamp(point.time).number(point.efficiency).number(point.low).number(point.high).verbatim(kind).end_row()?;
+            rows.timestamp(point.time)
+                .number(point.efficiency)
+                .number(point.low)
+                .number(point.high)
+                .verbatim(kind)
+                .end_row()?;
         }
     }
     Ok(rows.finish()?)

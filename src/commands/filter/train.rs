@@ -126,11 +126,14 @@ impl ModelFlags {
         let mut text = format!("{}: {model}\n", self.output.display());
         for check in &model.checks {
             match check.breakthrough.as_ref().zip(check.life_hours) {
-                Some((time, hours)) => write!(text, "  {}: below the target after {:.1} days, at {time}", check.campaign, hours / 24.0)?,
+                Some((time, hours)) => {
+                    write!(text, "  {}: below the target after {:.1} days, at {time}", check.campaign, hours / 24.0)?
+                }
                 None => write!(text, "  {}: never below the target", check.campaign)?,
             }
             let accuracy = check.accuracy.map(|accuracy| format!("; held out, {accuracy:.1}% right"));
-            let date = check.date_error.map(|error| format!(", the date {error:.1}% of its life off at three quarters"));
+            let date =
+                check.date_error.map(|error| format!(", the date {error:.1}% of its life off at three quarters"));
             writeln!(text, "{}{}", accuracy.unwrap_or_default(), date.unwrap_or_default())?;
         }
         let (loaded_hours, rules) = (setup.loaded_hours(), model.rules());
@@ -170,7 +173,9 @@ impl Train {
 impl ColdStart {
     pub fn run(self) -> anyhow::Result<()> {
         let options = self.model.options(Method::Auto)?;
-        let peer = |path: &PathBuf| read_model(path)?.as_peer().with_context(|| format!("{} has no campaign to learn from", path.display()));
+        let peer = |path: &PathBuf| {
+            read_model(path)?.as_peer().with_context(|| format!("{} has no campaign to learn from", path.display()))
+        };
         let peers = self.peer.iter().map(peer).collect::<anyhow::Result<_>>()?;
         self.model.save(&Model::cold_start(options, peers)?)
     }

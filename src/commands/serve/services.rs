@@ -2,7 +2,7 @@
 
 use runtime::{Context, ModelKind, Peer, Routes};
 
-const MODEL_KINDS: &[ModelKind] = &[calibration::MODELS, surrogate_predictor::MODELS];
+const MODEL_KINDS: &[ModelKind] = &[calibration::MODELS, filter_lifecycle::MODELS, surrogate_predictor::MODELS];
 
 pub async fn start(service: Peer, context: &Context, routes: &mut Routes) -> anyhow::Result<()> {
     match service {
