@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod alarm;
 mod calibration;
 mod can;
 mod export;
@@ -9,11 +10,13 @@ mod model;
 mod optimize;
 mod plant;
 mod remote;
+mod report;
 mod serve;
 mod site;
 mod status;
 mod surrogate;
 mod token;
+mod verify;
 
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -65,6 +68,14 @@ enum Command {
     Status(status::Status),
     /// Print a site's stored records
     Export(export::Export),
+    /// List and acknowledge alarms, and say who is told of them
+    #[command(subcommand)]
+    Alarm(alarm::Command),
+    /// Issue monthly reports, and print averages
+    #[command(subcommand)]
+    Report(report::Command),
+    /// Check that no record of a site was changed or removed, and print the head of its chain
+    Verify(verify::Verify),
     /// Print a shell's completion script
     Completions { shell: clap_complete::Shell },
 }
@@ -91,6 +102,9 @@ impl Cli {
             Command::Token(command) => command.run(),
             Command::Status(command) => command.run(),
             Command::Export(command) => command.run(),
+            Command::Alarm(command) => command.run(),
+            Command::Report(command) => command.run(),
+            Command::Verify(command) => command.run(),
             Command::Completions { shell } => {
                 clap_complete::generate(shell, &mut Cli::command(), "vocfleet", &mut std::io::stdout());
                 Ok(())
