@@ -24,7 +24,6 @@ struct Header {
     timed: bool,
     /// Of the bytes of the weights in the order of [`tensors`], then of the records and their times.
     tensors_sha256: String,
-    #[serde(flatten)]
     card: Card,
 }
 
