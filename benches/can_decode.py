@@ -22,9 +22,8 @@ def write_log(path: Path, frames: int) -> None:
     with path.open("w") as log:
         for number, (identifier, size) in zip(range(frames), itertools.cycle(messages)):
             scan, place = divmod(number, len(messages))
-            log.write(
-                f"({1_700_000_000 + 2 * scan}.{500 * place:06}) can0 {identifier:03X}#{rng.randbytes(size).hex().upper()}\n"
-            )
+            time = f"{1_700_000_000 + 2 * scan}.{500 * place:06}"
+            log.write(f"({time}) can0 {identifier:03X}#{rng.randbytes(size).hex().upper()}\n")
 
 
 def ours(vocfleet: Path, dbc: Path, log: Path, output: int) -> str:

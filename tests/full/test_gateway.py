@@ -82,7 +82,9 @@ def test_enrolment_leaves_a_token_that_writes_one_site_and_can_be_rotated(whole:
     await_stored(whole, list(range(5)))
 
     def problems() -> dict[str, str | None]:
-        return {it["part"]: it["problem"] for it in json.loads(box.cli.attempt("check", "--seconds", 1, "--json").stdout)}
+        return {
+            it["part"]: it["problem"] for it in json.loads(box.cli.attempt("check", "--seconds", 1, "--json").stdout)
+        }
 
     assert [part for part, problem in problems().items() if problem] == ["can0"]
     whole.stop()
@@ -152,7 +154,9 @@ def test_a_restored_backup_is_sent_what_it_lacks(whole: Whole, box: Box) -> None
     await_stored(whole, list(range(40)))
 
 
-def test_a_cloned_card_and_a_swapped_box_lose_and_double_nothing(whole: Whole, box: Box, gateway: Program, tmp_path: Path) -> None:
+def test_a_cloned_card_and_a_swapped_box_lose_and_double_nothing(
+    whole: Whole, box: Box, gateway: Program, tmp_path: Path
+) -> None:
     whole.apply(SITE)
     box.enrol_counter(whole)
     whole.stop()

@@ -56,7 +56,9 @@ class CarelessCentre(pb.LiveServiceServicer, pb.OptimizerServiceServicer):  # ty
         self.reports[request.advice_id] = request
         return pb.ReportAdviceResponse()
 
-    def advise(self, rotor: float, fan: float, assumed: float = 4.3, age: int = 0, life: int = 600, **fields: Any) -> str:
+    def advise(
+        self, rotor: float, fan: float, assumed: float = 4.3, age: int = 0, life: int = 600, **fields: Any
+    ) -> str:
         now = int(time.time())
         advice = {
             "advice_id": str(len(self.advice)),
@@ -136,12 +138,17 @@ def test_bad_advice_is_never_written_and_good_advice_once(careless: CarelessCent
     assert len(plc.writes) == 2
 
 
-def test_the_heartbeat_stops_on_a_failed_write_on_expiry_and_on_silence(careless: CarelessCentre, box: Box, plc: Plc) -> None:
+def test_the_heartbeat_stops_on_a_failed_write_on_expiry_and_on_silence(
+    careless: CarelessCentre, box: Box, plc: Plc
+) -> None:
     def hold(life: int = 600) -> None:
         careless.advise(4.3, 40, verdict=pb.VERDICT_HOLD, life=life)
 
     hold()
     await_beats(plc)
+    plc.hang_up()
+    await_beats(plc)
+    assert "PLC:" not in box.messages() and "control:" not in box.messages()
     plc.stuck = {102}
     assert "reads back as 40" in careless.outcome(careless.advise(4.3, 41)).reason
     await_no_beats(box, plc)
@@ -162,7 +169,7 @@ def test_the_heartbeat_stops_on_a_failed_write_on_expiry_and_on_silence(careless
 
 
 def test_the_loop_closes_through_the_real_centre(whole: Whole, box: Box, plc: Plc, data: Path, tmp_path: Path) -> None:
-    plant_file, records = data / "simulated/plant.toml", data / "simulated/rotor.csv"
+    plant_file, records = data / "simulated/plant.toml", data / "simulated/rotor-records.csv"
     whole.cli.run("surrogate", "train", records, "--plant", plant_file, "-o", tmp_path / "model")
     tables = plant_file.read_text().replace("[[", "[[plant.")
     whole.apply(SITE + '[[plant]]\nid = "rotor"\nsettle_minutes = 0.05\nstale_seconds = 20\n' + tables)
@@ -188,8 +195,13 @@ def test_the_loop_closes_through_the_real_centre(whole: Whole, box: Box, plc: Pl
     applied = eventually(lambda: re.findall(r"advice (\S+) is applied", box.messages()))[0]
     wanted = eventually(lambda: [it for it in advice() if it.advice_id == applied])[0].setpoints
     standing = pytest.approx((wanted["rotor_speed"], wanted["fan_speed"]), abs=0.006)
-    assert (ModbusTcpClient.convert_from_registers(plc.writes[0][1], FLOAT, "little"), plc.writes[1][1][0] / 100) == standing
-    eventually(lambda: any((it.assumed_state["rotor_speed"], it.assumed_state["fan_speed"]) == standing for it in advice()))
+    assert (
+        ModbusTcpClient.convert_from_registers(plc.writes[0][1], FLOAT, "little"),
+        plc.writes[1][1][0] / 100,
+    ) == standing
+    eventually(
+        lambda: any((it.assumed_state["rotor_speed"], it.assumed_state["fan_speed"]) == standing for it in advice())
+    )
     eventually(lambda: "applied" in str(whole.client().call("SiteService.ListEvents", site_id="north")))
     assert plc.beats
     whole.stop()

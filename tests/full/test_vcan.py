@@ -40,7 +40,9 @@ def test_frames_arrive_as_scans_whatever_happens_to_the_interface_and_the_clock(
     eventually(lambda: any(run.channels == ["n"] for run in whole.client().records("Scans", "north")))
     runs = whole.client().records("Scans", "north")[:-1]
     scans = [(scan, dict(zip(run.channels, scan.values, strict=True))) for run in runs for scan in run.scans]
-    assert [(round(values["mq135_1"], 1), values["vendor_ppm"]) for _, values in scans] == [(n / 10, 2.5) for n in range(1, 7)]
+    assert [(round(values["mq135_1"], 1), values["vendor_ppm"]) for _, values in scans] == [
+        (n / 10, 2.5) for n in range(1, 7)
+    ]
     good, estimated = pb.CLOCK_QUALITY_GOOD, pb.CLOCK_QUALITY_ESTIMATED
     assert [scan.clock for scan, _ in scans] == [good, good, good, good, estimated, good]
     assert 0 < scans[5][0].time.seconds - scans[4][0].time.seconds < 120

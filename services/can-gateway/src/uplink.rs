@@ -79,11 +79,13 @@ impl Uplink {
             spool.archive().read(from, max_bytes).map(|batch| (batch, spool.archive().after(from)))
         });
         let (batch, backlog) = read.await.context("cannot read the spool")?;
+        let loss = (batch.lost > 0).then(|| format!("{} scans were dropped or damaged before it had them", batch.lost));
+        self.gateway.faults.note(&format!("spool for {}", self.centre.config.url), loss.map_or(Ok(()), Err));
         let status = cursor.and_then(|_| self.status_to_tell(backlog));
         if cursor.is_some() && backlog == 0 && status.is_none() {
             return Ok(true);
         }
-        let (end, previous, lost, count) = (batch.end(), batch.previous_epoch_end, batch.lost, batch.run.scans.len());
+        let (end, previous, count) = (batch.end(), batch.previous_epoch_end, batch.run.scans.len());
         let (mut client, sent) = (IngestServiceClient::new(self.centre.connection()?), Instant::now());
         let response = answer(DEADLINE, client.push_scans(self.request(batch, status.clone()))).await?;
         self.set_clock(response.centre_time.map(|time| api::micros(Some(time))), sent.elapsed()).await?;
@@ -92,9 +94,6 @@ impl Uplink {
         let ours = epoch == end.epoch || previous.is_some_and(|previous| previous.epoch == epoch);
         ensure!(ours, "the centre wants epoch {epoch:016x}, which is not this gateway's");
         ensure!(backlog == 0 || Some(next) != cursor, "the centre takes nothing after scan {sequence}");
-        if lost > 0 && next == end {
-            tracing::error!("{}: {lost} scans were dropped or damaged before it had them", self.centre.config.url);
-        }
         if count > 0 && sent.elapsed() < DEADLINE / 8 {
             self.batch_bytes = (2 * self.batch_bytes).min(MAX_BATCH_BYTES);
         }

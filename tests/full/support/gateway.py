@@ -15,7 +15,9 @@ COUNTER_DBC = 'BO_ 1 Counter: 4 N\n SG_ n : 0|32@1+ (1,0) [0|0] "" N\n'
 
 def counter_log(numbers: range, seconds: int = 2) -> str:
     """A scan for each number, which is its one value."""
-    return "".join(f"({1_700_000_000 + seconds * n}.000000) can0 001#{n.to_bytes(4, 'little').hex()}\n" for n in numbers)
+    return "".join(
+        f"({1_700_000_000 + seconds * n}.000000) can0 001#{n.to_bytes(4, 'little').hex()}\n" for n in numbers
+    )
 
 
 def stored(centre: Centre) -> list[int]:

@@ -42,6 +42,10 @@ class Plc:
     def stop(self) -> None:
         self.run(self.server.shutdown())
 
+    def hang_up(self) -> None:
+        for connection in list(self.server.active_connections.values()):
+            self.loop.call_soon_threadsafe(connection.close)
+
     def run(self, work: Coroutine[Any, Any, None]) -> None:
         asyncio.run_coroutine_threadsafe(work, self.loop).result()
 

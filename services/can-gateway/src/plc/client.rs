@@ -38,10 +38,7 @@ impl<'a> Plc<'a> {
 
     pub async fn read(&mut self, variable: &Variable) -> anyhow::Result<f64> {
         let words = self.read_words(variable.table, variable.register, variable.kind.registers()).await?;
-        Ok(match variable.table {
-            Table::Coil | Table::Discrete => f64::from(words[0]) * variable.scale + variable.offset,
-            Table::Holding | Table::Input => variable.decode(&words, self.config.layout()),
-        })
+        Ok(variable.decode(&words, self.config.layout()))
     }
 
     pub async fn read_words(&mut self, table: Table, register: u16, count: u16) -> anyhow::Result<Vec<u16>> {
@@ -73,6 +70,15 @@ impl<'a> Plc<'a> {
     }
 
     async fn call(&mut self, request: Request<'_>) -> anyhow::Result<Response> {
+        let reused = self.connection.is_some();
+        match self.exchange(request.clone()).await {
+            // PLCs close connections that lie idle. Every request here is safe to repeat.
+            Err(error) if reused && error.is::<tokio_modbus::Error>() => self.exchange(request).await,
+            outcome => outcome,
+        }
+    }
+
+    async fn exchange(&mut self, request: Request<'_>) -> anyhow::Result<Response> {
         // Only a connection that has answered is kept: a late answer must not be taken for that of the next request.
         let (kept, config) = (self.connection.take(), self.config);
         let exchange = async {

@@ -55,6 +55,8 @@ pub struct Variable {
     pub register: u16,
     #[serde(default, rename = "type")]
     pub kind: Kind,
+    /// One bit of a status word, 0 being the lowest.
+    pub bit: Option<u8>,
     #[serde(default = "number::<_, 1>")]
     pub scale: f64,
     #[serde(default)]
@@ -88,7 +90,12 @@ fn unset() -> f64 {
 
 impl Variable {
     pub fn decode(&self, words: &[u16], layout: Layout) -> f64 {
-        self.kind.decode(words, layout) * self.scale + self.offset
+        let raw = match (self.table, self.bit) {
+            (Table::Coil | Table::Discrete, _) => words[0].into(),
+            (_, Some(bit)) => (self.kind.decode(words, layout) as u16 >> bit & 1).into(),
+            (_, None) => self.kind.decode(words, layout),
+        };
+        raw * self.scale + self.offset
     }
 
     pub fn encode(&self, value: f64, layout: Layout) -> Option<Vec<u16>> {
@@ -100,7 +107,8 @@ impl Variable {
         problems.require(scaled, format_args!("{name}: scale must be a number other than 0, and offset a number"));
         let fits = self.register.checked_add(self.kind.registers() - 1).is_some();
         problems.require(fits, format_args!("{name} runs past register 65535"));
-        let bit = matches!(self.table, Table::Coil | Table::Discrete);
+        problems.require(self.bit.is_none_or(|bit| bit < 16), format_args!("{name}: bit must be from 0 to 15"));
+        let bit = self.bit.is_some() || matches!(self.table, Table::Coil | Table::Discrete);
         problems.require(!bit || self.kind == Kind::U16, format_args!("{name} is one bit, and takes no type"));
     }
 }
@@ -145,7 +153,8 @@ impl ControlConfig {
         problems.require(!self.setpoints.is_empty(), "[plc.control] needs a setpoint");
         self.remote.check("remote", problems);
         for setpoint @ Variable { name, min, max, .. } in &self.setpoints {
-            problems.require(setpoint.table == Table::Holding, format_args!("{name} must be a holding register"));
+            let whole = setpoint.table == Table::Holding && setpoint.bit.is_none();
+            problems.require(whole, format_args!("{name} must be whole holding registers"));
             problems.positive(format_args!("the max_step of {name}"), setpoint.max_step);
             let held =
                 [min, max].map(|limit| limit.is_finite() && setpoint.encode(*limit, Layout::default()).is_some());
@@ -159,5 +168,23 @@ impl ControlConfig {
         registers.for_each(|register| {
             problems.require(used.insert(register), format_args!("register {register} is used twice"))
         });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_variable_is_a_scaled_number_or_one_bit() {
+        let swapped = Layout { bytes: Endian::Little, ..Layout::default() };
+        let decode = |keys: &str, word| {
+            toml::from_str::<Variable>(&format!("register = 0\n{keys}")).unwrap().decode(&[word], swapped)
+        };
+        assert_eq!(decode("type = 'i16'\nscale = 0.5\noffset = 10", 0xFEFF), 9.0);
+        assert_eq!(
+            [decode("bit = 1", 0x0200), decode("bit = 1", 0xFDFF), decode("table = 'coil'", 1)],
+            [1.0, 0.0, 1.0]
+        );
     }
 }
