@@ -50,6 +50,8 @@ enum Command {
     /// Run a site's plant: its mode, its training and its savings
     #[command(subcommand)]
     Plant(plant::Command),
+    /// Run every service with a simulated fleet, and print the console's address
+    Demo(serve::Demo),
     /// Run every service in one process, on SQLite
     Up(serve::Up),
     /// Run one service, on Redis and PostgreSQL
@@ -95,6 +97,7 @@ impl Cli {
             Command::Surrogate(command) => command.run(),
             Command::Optimize(command) => command.run(),
             Command::Plant(command) => command.run(),
+            Command::Demo(command) => command.run(),
             Command::Up(command) => command.run(),
             Command::Serve(command) => command.run(),
             Command::Site(command) => command.run(),

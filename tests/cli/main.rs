@@ -1,6 +1,7 @@
 //! The built program, run as users run it. One binary, a module for each command.
 
 mod can;
+mod demo;
 mod server;
 mod support;
 mod usage;

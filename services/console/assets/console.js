@@ -28,6 +28,8 @@ async function refresh() {
     const response = await fetch(location.href, { signal: AbortSignal.timeout(20000) });
     if (response.redirected) return location.assign(response.url);
     if (response.ok) page = new DOMParser().parseFromString(await response.text(), "text/html");
+    // A proxy's own page is no answer.
+    if (!page?.querySelector("[data-live]")) page = null;
   } catch {
     // Shown by the banner.
   }

@@ -55,10 +55,12 @@ impl Answer {
         if filter.quality() == Quality::Bad {
             return Self::new(Level::Warning, "No verdict", view::sentence(&filter.reason));
         }
-        let left = |hours: f64| time::duration((hours * HOUR as f64) as Micros);
+        let age = now() - api::micros(filter.time);
+        let left = |hours: f64| time::duration(((hours * HOUR as f64) as Micros).saturating_sub(age));
         let doubt = if filter.quality() == Quality::Good { "" } else { " · uncertain" };
         let detail = format!("{} to {}{doubt}", left(filter.remaining_low), left(filter.remaining_high));
-        Self::new(Level::Calm, &format!("{} left", left(filter.remaining_hours)), view::sentence(&detail))
+        let level = if filter.order_carbon { Level::Warning } else { Level::Calm };
+        Self::new(level, &format!("{} left", left(filter.remaining_hours)), view::sentence(&detail))
     }
 
     pub fn advice(status: &v1::SiteStatus, plant_id: &str) -> Self {

@@ -21,9 +21,12 @@ macro_rules! clients {
 clients! {
     access: access_service_client::AccessServiceClient,
     alarms: alarm_service_client::AlarmServiceClient,
+    calibration: calibration_service_client::CalibrationServiceClient,
+    filters: filter_service_client::FilterServiceClient,
     historian: historian_service_client::HistorianServiceClient,
     live: live_service_client::LiveServiceClient,
     models: model_service_client::ModelServiceClient,
+    optimizer: optimizer_service_client::OptimizerServiceClient,
     sites: site_service_client::SiteServiceClient,
 }
 

@@ -26,7 +26,7 @@ use axum::{
 use crate::{
     failure::Failure,
     session::User,
-    site::{add, calibration, overview, records, setup},
+    site::{add, calibration, filter, models, overview, plant, records, setup, upkeep},
 };
 
 #[derive(Clone)]
@@ -47,7 +47,20 @@ pub fn router(api: Connection, secure_cookie: bool) -> Router {
         .route("/setup", get(setup::page).post(setup::save))
         .route("/gateways/{gateway}/command", post(setup::gateway_command))
         .route("/calibration", get(calibration::page))
-        .route("/activate", post(calibration::activate));
+        .route("/activate", post(models::activate))
+        .route(
+            "/points/{point}/reference",
+            post(calibration::upload).layer(DefaultBodyLimit::max(MAX_FILE_MESSAGE_BYTES)),
+        )
+        .route("/points/{point}/check", post(upkeep::record_check))
+        .route("/points/{point}/module", post(upkeep::replace_module))
+        .route("/points/{point}/maintenance", post(upkeep::set_maintenance))
+        .route("/beds/{bed}/change", post(filter::record_change))
+        .route("/beds/{bed}/undo", post(filter::undo_change))
+        .route("/beds/{bed}/deny", post(filter::deny_change))
+        .route("/beds/{bed}/efficiency", post(filter::record_efficiency))
+        .route("/plants/{plant}/mode", post(plant::switch_mode))
+        .route("/accept", post(plant::accept));
     Router::new()
         .route("/", get(fleet::page))
         .nest("/sites/{site}", site)

@@ -1,5 +1,6 @@
-//! `up` and `serve`.
+//! `demo`, `up` and `serve`.
 
+mod demo;
 mod process;
 mod services;
 mod whole;
@@ -12,6 +13,7 @@ use bus::Bus;
 use runtime::{Context, Deployment, Peer, ServerSettings, setting};
 use store::Db;
 
+pub use demo::Demo;
 pub use whole::Up;
 
 #[derive(clap::Subcommand)]

@@ -15,6 +15,10 @@ use crate::{
 };
 
 const GATEWAY: &str = "gateway";
+/// The channels of the reference modules.
+const SENSORS: &str = r#"arrays = { mq135 = "mq135_{n}", mq138 = "mq138_{n}", pid = "pid_{n}" }
+ambients = ["temp_1", "rh_1"]
+"#;
 const UNITS: [&str; 6] = ["ppm", "ppmC", "mgC/Nm3", "mg/m3", "mg/Nm3", "ppb"];
 
 pub async fn page(user: User) -> Markup {
@@ -36,7 +40,15 @@ pub async fn page(user: User) -> Markup {
                 label { "Solvent" input type="text" name="solvent" placeholder="toluene"; }
                 label { "Airflow (Nm³/h)" input type="number" name="airflow" min="0" step="any"; }
             }
+            div.fields {
+                label { "Sensor modules" input type="number" name="modules" min="1" max="8" value="8" required; }
+            }
+            h2 { "Its filter" }
             label.check { input type="checkbox" name="bed" checked; "A carbon filter stands before the outlet" }
+            div.fields {
+                label { "Carbon (kg)" input type="number" name="carbon_kg" min="0" step="any"; }
+                label { "Inlet during a job (ppm)" input type="number" name="usual_inlet" min="0" step="any"; small { "With the carbon and the airflow, this gives a filter date from the first day." } }
+            }
             div { button.primary { "Add site" } }
         }
     };
@@ -65,11 +77,16 @@ impl Answers {
         let mut file = ["id", "name", "group", "timezone"].map(|key| self.text(key)).concat();
         file += &format!("\n[[gateway]]\nid = \"{GATEWAY}\"\n\n[[point]]\nid = \"outlet\"\n");
         file += &(self.text("solvent") + &self.number("airflow", "airflow")?);
+        file += &format!(
+            "modules = {}\n{SENSORS}",
+            self.get("modules").and_then(|count| count.parse().ok()).unwrap_or(8_u8)
+        );
         if self.get("limit").is_some() {
             file += &format!("\n[[point.limit]]\n{}{}", self.number("value", "limit")?, self.text("unit"));
         }
         if self.get("bed").is_some() {
             file += "\n[[bed]]\nid = \"carbon\"\noutlet = \"outlet\"\n";
+            file += &(self.number("carbon_kg", "carbon_kg")? + &self.number("usual_inlet", "usual_inlet")?);
         }
         Ok(file)
     }

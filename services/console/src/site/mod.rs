@@ -3,9 +3,13 @@
 pub mod add;
 pub mod calibration;
 mod concentration;
+pub mod filter;
+pub mod models;
 pub mod overview;
+pub mod plant;
 pub mod records;
 pub mod setup;
+pub mod upkeep;
 
 use std::collections::HashMap;
 

@@ -7,6 +7,7 @@ use maud::{Markup, html};
 use super::{
     Visit,
     concentration::{self, Window},
+    filter, plant,
 };
 use crate::{
     alarms,
@@ -38,6 +39,10 @@ pub async fn page(visit: Visit, Query(window): Query<Window>) -> Result<Markup, 
             }
         }
         @for point in &site.points { (concentration::card(&visit, point, &status, window).await) }
+        div.columns-2 {
+            @for bed in &site.beds { (filter::card(&visit, bed).await) }
+            @for plant in &site.plants { (plant::card(&visit, plant, &status).await) }
+        }
     };
     Ok(visit.page("Overview", content))
 }
