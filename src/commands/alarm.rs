@@ -112,15 +112,20 @@ impl Command {
                 };
                 let (site_id, group_id) = (scope.site, scope.group);
                 let request = ListAlarmsRequest { site_id, group_id, filter: filter.into(), ..Default::default() };
-                let headers = "alarm,subject,kind,severity,raised,cleared,past,message,acknowledged_by,acknowledged,note";
+                let headers =
+                    "alarm,subject,kind,severity,raised,cleared,past,message,acknowledged_by,acknowledged,note";
                 let mut csv = output.csv(&headers.split(',').collect::<Vec<_>>())?;
                 each_page(async |page_token| {
-                    let page = alarms.list_alarms(ListAlarmsRequest { page_token, ..request.clone() }).await?.into_inner();
+                    let page =
+                        alarms.list_alarms(ListAlarmsRequest { page_token, ..request.clone() }).await?.into_inner();
                     for alarm in page.alarms {
                         csv.text(&format!("{}/{}", alarm.site_id, alarm.alarm_id)).text(&alarm.subject_id);
                         csv.text(&alarm.kind).variant(alarm.severity()).timestamp(alarm.raise_time);
                         csv.timestamp(alarm.clear_time).integer(alarm.past.into()).text(&alarm.message);
-                        csv.text(&alarm.acknowledged_by).timestamp(alarm.acknowledge_time).text(&alarm.note).end_row()?;
+                        csv.text(&alarm.acknowledged_by)
+                            .timestamp(alarm.acknowledge_time)
+                            .text(&alarm.note)
+                            .end_row()?;
                     }
                     Ok(page.next_page_token)
                 })
@@ -142,12 +147,14 @@ impl Recipients {
     fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Add { address, scope, critical_only, remote } => call(&remote, async |alarms| {
-                let request = AddRecipientRequest { site_id: scope.site, group_id: scope.group, address, critical_only };
+                let request =
+                    AddRecipientRequest { site_id: scope.site, group_id: scope.group, address, critical_only };
                 let recipient = alarms.add_recipient(request).await?.into_inner().recipient.unwrap_or_default();
                 Ok(writeln!(std::io::stdout(), "{}", recipient.recipient_id)?)
             }),
             Self::List { output, remote } => call(&remote, async |alarms| {
-                let mut csv = output.csv(&["recipient", "site", "group", "address", "critical_only", "waiting", "last_error"])?;
+                let mut csv =
+                    output.csv(&["recipient", "site", "group", "address", "critical_only", "waiting", "last_error"])?;
                 for recipient in alarms.list_recipients(ListRecipientsRequest {}).await?.into_inner().recipients {
                     csv.text(&recipient.recipient_id).text(&recipient.site_id).text(&recipient.group_id);
                     csv.text(&recipient.address).integer(recipient.critical_only.into());

@@ -52,7 +52,10 @@ pub struct ScopeFlags {
 
 impl ScopeFlags {
     fn scope(&self) -> Option<ReportScope> {
-        Some(ReportScope { site_id: self.site.clone().unwrap_or_default(), group_id: self.group.clone().unwrap_or_default() })
+        Some(ReportScope {
+            site_id: self.site.clone().unwrap_or_default(),
+            group_id: self.group.clone().unwrap_or_default(),
+        })
     }
 }
 
@@ -103,7 +106,9 @@ impl Command {
                 match (answer.issued, revision) {
                     (false, _) => eprintln!("nothing has changed since revision {revision} for {month}"),
                     (true, 1) => eprintln!("issued the report for {month}"),
-                    (true, _) => eprintln!("issued revision {revision} for {month}, in which {changes} figures changed"),
+                    (true, _) => {
+                        eprintln!("issued revision {revision} for {month}, in which {changes} figures changed")
+                    }
                 }
                 download(hub, DownloadReportRequest { month, revision, ..request }, output).await
             }),
@@ -112,7 +117,8 @@ impl Command {
                 download(hub, request, file.output.create()?).await
             }),
             Self::List { scope, output, remote } => remote.call(async |hub| {
-                let listed = HistorianServiceClient::new(hub).list_reports(ListReportsRequest { scope: scope.scope() }).await?;
+                let listed =
+                    HistorianServiceClient::new(hub).list_reports(ListReportsRequest { scope: scope.scope() }).await?;
                 let mut csv = output.csv(&["month", "revision", "issued", "issued_by", "changes"])?;
                 for report in listed.into_inner().reports {
                     csv.text(&report.month).integer(report.revision.into()).timestamp(report.issue_time);
@@ -167,9 +173,11 @@ impl Averages {
         };
         let headers = "time,end,mean,unit,status,at_least,limit,exceeds,values,uncertain_values,emitted_kg,revision";
         let mut csv = self.output.csv(&headers.split(',').collect::<Vec<_>>())?;
-        let (mut historian, or_empty) = (HistorianServiceClient::new(hub), |value: Option<f64>| value.unwrap_or(f64::NAN));
+        let (mut historian, or_empty) =
+            (HistorianServiceClient::new(hub), |value: Option<f64>| value.unwrap_or(f64::NAN));
         each_page(async |page_token| {
-            let page = historian.list_averages(ListAveragesRequest { page_token, ..request.clone() }).await?.into_inner();
+            let page =
+                historian.list_averages(ListAveragesRequest { page_token, ..request.clone() }).await?.into_inner();
             for average in page.averages {
                 csv.timestamp(average.start_time).timestamp(average.end_time).number(or_empty(average.mean));
                 csv.text(&page.unit).variant(average.status()).integer(average.at_least.into());
@@ -183,4 +191,3 @@ impl Averages {
         Ok(csv.finish()?)
     }
 }
-

@@ -22,10 +22,12 @@ pub struct Verify {
 impl Verify {
     pub fn run(self) -> anyhow::Result<()> {
         let request = VerifyRecordsRequest { site_id: self.site, head: self.head.unwrap_or_default() };
-        let found = self.remote.call(async |hub| Ok(HistorianServiceClient::new(hub).verify_records(request).await?))?;
+        let found =
+            self.remote.call(async |hub| Ok(HistorianServiceClient::new(hub).verify_records(request).await?))?;
         let VerifyRecordsResponse { problems, head, records, anchors } = found.into_inner();
         let summary = serde_json::json!({ "records": records, "problems": problems, "anchors": anchors, "head": head });
-        self.json.print(&summary, [&[format!("checked {records} records")], &anchors[..], &problems].concat().join("\n"))?;
+        self.json
+            .print(&summary, [&[format!("checked {records} records")], &anchors[..], &problems].concat().join("\n"))?;
         ensure!(problems.is_empty(), "the records are not as they were written");
         if !self.json.json {
             writeln!(std::io::stdout(), "{head}")?;

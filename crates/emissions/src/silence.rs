@@ -1,7 +1,6 @@
 //! Tells a site that has fallen silent from a centre that has stopped hearing.
 
 use domain::{Micros, time::MINUTE};
-use serde::{Deserialize, Serialize};
 
 /// Fewer sites than this can fall silent together by chance.
 const CROWD: usize = 3;
@@ -18,18 +17,12 @@ pub struct Heard {
 }
 
 /// What the centre knows of its own hearing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct Hearing {
     /// Silence before this time is the centre's fault, not a site's.
     pub since: Micros,
-    pub outage: Option<Outage>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Outage {
-    pub noticed: Micros,
-    pub missed: usize,
-    pub of: usize,
+    /// When the present outage was noticed.
+    pub outage: Option<Micros>,
 }
 
 impl Hearing {
@@ -43,15 +36,14 @@ impl Hearing {
                 self.since = now;
             }
         } else if self.outage.is_none() && in_touch().any(|site| self.is_silent(site, now)) {
-            self.outage = Some(Outage { noticed: now, missed, of });
+            self.outage = Some(now);
         }
     }
 
-    /// Whether a site is due an alarm of its own. During an outage, only one that was heard since it began can be.
+    /// Whether a site has or is due an alarm of its own. During an outage, only one that was heard since it began can be.
     pub fn is_silent(&self, site: &Heard, now: Micros) -> bool {
-        let excused = self.outage.is_some_and(|outage| site.last < outage.noticed);
-        let unheard_since = if site.alarmed { site.last } else { site.last.max(self.since) };
-        now - unheard_since > site.silent_after && (site.alarmed || !excused)
+        let excused = self.outage.is_some_and(|noticed| site.last < noticed);
+        site.alarmed || (!excused && now - site.last.max(self.since) > site.silent_after)
     }
 }
 

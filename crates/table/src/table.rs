@@ -107,7 +107,10 @@ impl Table {
             distance += 1;
         }
         let Some(similar) = similar else { return Ok(false) };
-        Err(Error::new(&self.source.file, format!("no column or quantity {}; did you mean {similar}?", quoted(quantity))))
+        Err(Error::new(
+            &self.source.file,
+            format!("no column or quantity {}; did you mean {similar}?", quoted(quantity)),
+        ))
     }
 
     fn alias(&self, name: &str) -> Option<&str> {

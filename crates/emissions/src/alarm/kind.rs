@@ -1,6 +1,7 @@
 use domain::{Micros, time::HOUR};
 
 pub const LIMIT_EXCEEDED: &str = "limit_exceeded";
+pub const SENSOR_FAILED: &str = "sensor_failed";
 pub const SITE_SILENT: &str = "site_silent";
 pub const CENTRAL_OUTAGE: &str = "central_outage";
 
@@ -18,7 +19,7 @@ pub enum Timing {
 impl Timing {
     pub fn of(kind: &str, delay: Micros) -> Self {
         match kind {
-            "sensor_failed" | "calibration_out_of_range" | "limits_infeasible" => Self::Delayed(delay),
+            SENSOR_FAILED | "calibration_out_of_range" | "limits_infeasible" => Self::Delayed(delay),
             "scans_lost" | "scan_conflict" => Self::Momentary,
             _ => Self::AtOnce,
         }

@@ -7,6 +7,7 @@ pub mod calls;
 mod desk;
 mod equipment;
 mod rows;
+mod survey;
 mod uplinks;
 
 pub use desk::Desk;

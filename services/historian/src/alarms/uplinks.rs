@@ -1,104 +1,85 @@
-//! Notices sites that fall silent, and a centre that stops hearing.
+//! Notices sites that fall silent.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::BTreeMap,
     sync::{Arc, Mutex},
     time::Duration,
 };
 
-use api::v1::event;
-use domain::{
-    Micros,
-    site::Subject,
-    time::{MINUTE, SECOND, now},
-};
+use api::v1::{GatewayStatus, event};
+use domain::{Micros, site::Subject};
 use emissions::{
-    alarm::{CENTRAL_OUTAGE, Change, Observation, SITE_SILENT, Timing},
+    alarm::{Observation, SITE_SILENT, Timing},
     calendar::local,
-    silence::{Heard, Hearing},
+    silence::Heard,
 };
 use pipeline::{Commit, Entry, Kind, Output, Record, SiteState, Spec, Stage, Tick, Topic};
 use runtime::{AppliedSite, Context};
 use serde::{Deserialize, Serialize};
-use store::{Transaction, params};
+use store::Transaction;
 
-use super::{Desk, Recorder};
+use super::{Desk, Recorder, survey::Survey};
 use crate::chain::ledger::{self, Noted};
 
 const TICK: Duration = Duration::from_secs(2);
-/// The replicas that hear too little say so this often. The outage ends when none has for three times as long.
-const OUTAGE_RENEWED: Micros = 3 * SECOND;
 
 /// The stage that follows what comes in. It also notes each event in the ledger, as it is the first to see them.
-#[derive(Clone)]
 pub struct Uplinks {
     recorder: Recorder,
     survey: Arc<Mutex<Survey>>,
 }
 
-/// The sites of this replica's shards, which are a fair sample of the fleet.
-#[derive(Default)]
-struct Survey {
-    /// By site, with when they were last brought up to date.
-    sources: HashMap<String, (Micros, Vec<Heard>)>,
-    hearing: Hearing,
-    taken: Micros,
-}
-
 #[derive(Default, Serialize, Deserialize)]
 pub struct State {
-    /// When each gateway was last heard, and whether its silence has raised the alarm.
-    sources: BTreeMap<String, (Micros, bool)>,
+    sources: BTreeMap<String, Source>,
     desk: Desk,
     #[serde(skip)]
     unnoted: Vec<(&'static Noted, i64)>,
 }
 
-fn silence<'a>(source: &'a str, time: Micros, message: Option<&'a str>) -> Observation<'a> {
-    let (active, message) = (message.is_some(), message.unwrap_or_default());
-    Observation { kind: SITE_SILENT, subject: "", part: source, time, active, message, timing: Timing::AtOnce }
+/// A gateway, or a plant at a site without one.
+#[derive(Serialize, Deserialize)]
+struct Source {
+    heard: Micros,
+    /// When data last came, or else when it was first heard.
+    delivered: Micros,
+    alarmed: bool,
+}
+
+impl Source {
+    /// Raises its alarm if there is a `message`, and otherwise clears it.
+    fn report(&mut self, id: &str, message: Option<String>, site: &AppliedSite, desk: &mut Desk, time: Micros) {
+        let (active, message) = (message.is_some(), &message.unwrap_or_default());
+        if std::mem::replace(&mut self.alarmed, active) != active {
+            let (kind, timing) = (SITE_SILENT, Timing::AtOnce);
+            desk.observe(site, Observation { kind, subject: "", part: id, time, active, message, timing }, time);
+        }
+    }
+}
+
+impl State {
+    fn hear(&mut self, site: &AppliedSite, entry: &Entry, arrived: Micros) {
+        let (id, new) = (&entry.subject_id, Source { heard: arrived, delivered: arrived, alarmed: false });
+        let (source, status) = (self.sources.entry(id.clone()).or_insert(new), entry.get::<GatewayStatus>());
+        source.heard = arrived;
+        if status.is_none() {
+            source.delivered = arrived;
+        }
+        // With its bus dead, a gateway still reports, but nothing is measured.
+        let overdue = arrived - source.delivered > site.alarms.silent_after();
+        let message = status.filter(|status| overdue && status.backlog_scans == 0).map(|status| {
+            let cause =
+                format!("{id} answers, but has sent no scans since {}", local(source.delivered, &site.timezone));
+            crate::one_line(&[&[cause], &status.problems[..]].concat().join("; "))
+        });
+        source.report(id, message, site, &mut self.desk, arrived);
+        self.desk.advance(arrived, arrived);
+    }
 }
 
 impl Uplinks {
     pub fn start(context: &Context, recorder: Recorder) {
-        let uplinks = Self { recorder, survey: Arc::default() };
-        pipeline::run(context, uplinks.clone());
-        context.every("surveying the uplinks", Duration::from_micros(OUTAGE_RENEWED as u64), move |context| {
-            let uplinks = uplinks.clone();
-            async move { Ok(uplinks.survey(&context).await?) }
-        });
-    }
-
-    async fn survey(&self, context: &Context) -> store::Result<()> {
-        let now = now();
-        let outage = {
-            let survey = &mut *self.survey.lock().unwrap();
-            survey.sources.retain(|_, (updated, _)| now - *updated < MINUTE);
-            // After a start, or a minute without the database, no site could have been heard.
-            if survey.sources.is_empty() || now - survey.taken > MINUTE {
-                survey.hearing.since = now;
-            }
-            let sources: Vec<_> = survey.sources.values().flat_map(|(_, heard)| heard).copied().collect();
-            survey.hearing.survey(&sources, now);
-            survey.taken = now;
-            survey.hearing.outage
-        };
-        if outage.is_some() {
-            let renew =
-                "INSERT INTO counters VALUES ('outage', $1) ON CONFLICT (name) DO UPDATE SET value = excluded.value";
-            context.db.execute(renew, params![now]).await?;
-        }
-        let open = "SELECT value FROM alarms, counters WHERE site_id = '' AND cleared IS NULL AND name = 'outage'";
-        let renewed = context.db.fetch_optional(open, params![]).await?.map(|row| row.get::<Micros>(0)).transpose()?;
-        let mut change = Change { kind: CENTRAL_OUTAGE.to_owned(), raised: now, time: now, ..Change::default() };
-        match (outage, renewed) {
-            (Some(_), None) => {
-                change.message = "most gateways fell silent together: check the hub and its network".into()
-            }
-            (None, Some(renewed)) if now - renewed > 3 * OUTAGE_RENEWED => change.cleared = Some(now),
-            _ => return Ok(()),
-        }
-        self.recorder.record_for_fleet(context, &change).await
+        pipeline::run(context, Self { recorder, survey: Survey::start(context, recorder) });
     }
 }
 
@@ -129,10 +110,7 @@ impl Stage for Uplinks {
                 }
             }
         } else if !site.retired && (site.gateways.is_empty() || !entry.is(Kind::PlantState)) {
-            if state.sources.insert(entry.subject_id.clone(), (arrived, false)).is_some_and(|(_, alarmed)| alarmed) {
-                state.desk.observe(site, silence(&entry.subject_id, arrived, None), arrived);
-            }
-            state.desk.advance(arrived, arrived);
+            state.hear(site, entry, arrived);
         }
         output.commit(state.desk.urgency());
         Ok(())
@@ -144,20 +122,16 @@ impl Stage for Uplinks {
         }
         let survey = &mut *self.survey.lock().unwrap();
         let (silent_after, mut all, mut commit) = (site.alarms.silent_after(), Vec::new(), None);
-        for (source, (last, alarmed)) in &mut state.sources {
-            // Judged as of the last survey, which would have called an outage if there were one.
-            let surveyed = survey.sources.contains_key(&site.id);
-            if !*alarmed
-                && surveyed
-                && survey.hearing.is_silent(&Heard { last: *last, silent_after, alarmed: false }, survey.taken)
-            {
-                let message = format!("nothing from {source} since {}", local(*last, &site.timezone));
-                state.desk.observe(site, silence(source, tick.now, Some(&message)), tick.now);
-                (*alarmed, commit) = (true, Some(Commit::Soon));
+        for (id, source) in &mut state.sources {
+            let heard = Heard { last: source.heard, silent_after, alarmed: source.alarmed };
+            if !source.alarmed && survey.finds_silent(&site.id, &heard) {
+                let message = format!("nothing from {id} since {}", local(source.heard, &site.timezone));
+                source.report(id, Some(message), site, &mut state.desk, tick.now);
+                commit = Some(Commit::Soon);
             }
-            all.push(Heard { last: *last, silent_after, alarmed: *alarmed });
+            all.push(Heard { alarmed: source.alarmed, ..heard });
         }
-        survey.sources.insert(site.id.clone(), (tick.now, all));
+        survey.update(&site.id, all, tick.now);
         commit
     }
 

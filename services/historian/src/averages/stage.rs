@@ -5,13 +5,13 @@ use std::{collections::BTreeMap, time::Duration};
 use api::{micros, v1};
 use chart::number;
 use domain::{
-    Micros,
+    Micros, OperatingState,
     site::{Period, Point, Subject},
     time::DAY,
 };
 use emissions::{
     Additions, Averager, Ended, LimitWatch, Sample,
-    alarm::{LIMIT_EXCEEDED, Observation, Timing},
+    alarm::{LIMIT_EXCEEDED, Observation, SENSOR_FAILED, Timing},
 };
 use pipeline::{Commit, Entry, Kind, Output, Record, SiteState, Spec, Stage, Tick, Topic};
 use runtime::AppliedSite;
@@ -37,6 +37,7 @@ struct PointState {
     averager: Averager,
     limits: LimitWatch,
     backlog: Backlog,
+    analyser_down: bool,
 }
 
 impl PointState {
@@ -88,6 +89,14 @@ impl State {
         let additions = state.backlog.additions(site, point);
         if let Some(ended) = state.averager.add(&sample, &site.timezone, arrived, additions) {
             state.judge(&ended, site, point, &mut self.desk, arrived);
+        }
+        // Calibration reports on sensors, but passes an analyser's values through as they are.
+        let down = point.analyser.is_some() && sample.value.is_none() && sample.state != OperatingState::Maintenance;
+        if std::mem::replace(&mut state.analyser_down, down) != down {
+            let (kind, subject, message) = (SENSOR_FAILED, point.id.as_str(), reading.reason.as_str());
+            let timing = Timing::of(kind, site.alarms.delay());
+            let observation = Observation { kind, subject, part: "", time: sample.time, active: down, message, timing };
+            self.desk.observe(site, observation, arrived);
         }
         state.backlog.model_id.clone_from(&reading.model_id);
         self.desk.advance(sample.time, arrived);

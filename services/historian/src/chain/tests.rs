@@ -1,1 +1,95 @@
+use std::sync::Arc;
 
+use bus::Bus;
+use domain::time::{DAY, now};
+use runtime::{AppliedSite, Context, Deployment};
+use store::Db;
+
+use super::{retention::Retention, verify::verify, *};
+
+struct Books {
+    context: Context,
+    site: Arc<AppliedSite>,
+    _directory: tempfile::TempDir,
+}
+
+impl Books {
+    /// A site that was described seven years ago, and has had an hour's average in each year since.
+    async fn new() -> Self {
+        let directory = tempfile::tempdir().unwrap();
+        let db = Db::sqlite(&directory.path().join("test.db")).await.unwrap();
+        let context = Context::open(db, Bus::in_process(), Deployment::Whole, 1).await.unwrap();
+        let years_ago = |years: i64| now() - years * 365 * DAY;
+        let mut tx = context.db.begin().await.unwrap();
+        tx.execute("INSERT INTO sites VALUES ('a', 'default', 'a', FALSE, FALSE, 1)", params![]).await.unwrap();
+        let described = params!["id = 'a'", years_ago(7)];
+        tx.execute("INSERT INTO site_revisions VALUES ('a', 1, $1, $2)", described).await.unwrap();
+        let mut links = Extension::begin(&mut tx, Chained::Ledger, &["a"], years_ago(7)).await.unwrap();
+        ledger::DESCRIPTION.note(&mut tx, &mut links, "a", 1).await.unwrap();
+        links.finish(&mut tx).await.unwrap();
+        for years in (0..8).rev() {
+            add_hour(&mut tx, years_ago(years), 1.0).await;
+        }
+        tx.commit().await.unwrap();
+        let site = context.sites.current("a").await.unwrap().unwrap();
+        Self { context, site, _directory: directory }
+    }
+
+    async fn check(&self, head: &str) -> api::v1::VerifyRecordsResponse {
+        verify(&self.context, &self.site, head.parse().ok()).await.unwrap()
+    }
+
+    async fn run(&self, sql: &str) {
+        assert!(self.context.db.execute(sql, params![]).await.unwrap() > 0, "{sql}");
+    }
+}
+
+async fn add_hour(tx: &mut Transaction, written: Micros, mean: f64) {
+    let mut tally = emissions::Tally::default();
+    tally.add(&emissions::Sample { value: Some(mean), low: Some(-0.0), ..Default::default() });
+    let average = emissions::Average::of_minute(emissions::Span::default(), &tally, &Default::default());
+    let (unit, solvent, model_id, tally) = Default::default();
+    let revision = averages::Revision { average, number: 1, unit, solvent, model_id, availability: None, tally };
+    let mut rows = Extension::begin(tx, Chained::Averages(Period::Hour), &["a"], written).await.unwrap();
+    rows.push("a", revision.into_values("stack"));
+    rows.finish(tx).await.unwrap();
+}
+
+#[tokio::test]
+async fn retention_leaves_an_anchor_from_which_the_rest_is_still_checked() {
+    let books = Books::new().await;
+    let head = books.check("").await.head;
+    Retention::from_env().unwrap().apply(&books.context, now()).await.unwrap();
+
+    let found = books.check(&head).await;
+    assert_eq!(found.problems, [""; 0]);
+    assert!(found.anchors[0].starts_with("hour_averages: retention removed the first 2,"), "{found:?}");
+    assert!(found.anchors[1].starts_with("ledger: retention removed the first 1,"), "{found:?}");
+    assert_eq!(books.context.db.fetch("SELECT 1 FROM hour_averages", params![]).await.unwrap().len(), 6);
+
+    books.run("DELETE FROM hour_averages WHERE sequence = 3").await;
+    assert_eq!(books.check("").await.problems, ["hour_averages: record 3 was removed"]);
+}
+
+#[tokio::test]
+async fn only_a_head_from_before_exposes_chains_that_were_rewritten_throughout() {
+    let books = Books::new().await;
+    let head = books.check("").await.head;
+    assert_eq!(books.check(&head).await.head, head, "nothing has been written since");
+
+    let cut = async |table: &str, keep: i64| {
+        books.run(&format!("DELETE FROM {table} WHERE sequence > {keep}")).await;
+        let end = format!("(SELECT chain FROM {table} WHERE sequence = {keep})");
+        books.run(&format!("UPDATE chain_heads SET sequence = {keep}, chain = {end} WHERE chained = '{table}'")).await;
+    };
+    cut("hour_averages", 7).await;
+    let mut tx = books.context.db.begin().await.unwrap();
+    add_hour(&mut tx, now(), 0.5).await;
+    tx.commit().await.unwrap();
+    assert_eq!(books.check("").await.problems, ["hour_averages: the chain up to record 8 does not match a seal"]);
+
+    cut("ledger", 1).await;
+    assert_eq!(books.check(&head).await.problems, ["ledger: record 2 was removed"]);
+    assert_eq!(books.check("").await.problems, [""; 0]);
+    assert_eq!(books.check(&head).await.problems, ["ledger: the chain up to record 2 does not match the given head"]);
+}
