@@ -9,16 +9,12 @@ ARG BASE_IMAGE=debian:bookworm-slim
 FROM ${RUST_IMAGE} AS build
 ARG PROFILE=release
 WORKDIR /source
-COPY Cargo.toml Cargo.lock ./
-COPY proto proto
-COPY crates crates
-COPY services services
-COPY src src
+COPY . .
 # Cargo goes by modification times, which say nothing of a cache that another checkout has filled: hence the touch.
 RUN --mount=type=cache,id=vocfleet-registry,target=/usr/local/cargo/registry \
     --mount=type=cache,id=vocfleet-target,target=/source/target,sharing=locked \
     find . -path ./target -prune -o -type f -exec touch {} + \
-    && cargo build --locked --profile "$PROFILE" --workspace --bins \
+    && cargo build --locked --profile "$PROFILE" --workspace --bin vocfleet --bin vocfleet-gateway \
     && built="target/$(echo "$PROFILE" | sed 's/^dev$/debug/')" \
     && install -Ds -t /out "$built/vocfleet" "$built/vocfleet-gateway" \
     && mkdir /empty
@@ -33,7 +29,7 @@ ARG PROFILE=release
 COPY --from=libtorch /opt/libtorch /opt/libtorch
 RUN --mount=type=cache,id=vocfleet-registry,target=/usr/local/cargo/registry \
     --mount=type=cache,id=vocfleet-target,target=/source/target,sharing=locked \
-    LIBTORCH=/opt/libtorch cargo build --locked --profile "$PROFILE" --workspace --bins --features torch \
+    LIBTORCH=/opt/libtorch cargo build --locked --profile "$PROFILE" --workspace --bin vocfleet --features torch \
     && install -s "target/$(echo "$PROFILE" | sed 's/^dev$/debug/')/vocfleet" /out/ \
     && mkdir /out/lib \
     && cp -L $(ldd /out/vocfleet | awk '$3 ~ "^/opt/libtorch/" {print $3}') /out/lib/

@@ -31,9 +31,9 @@ conda() {
   rm -rf "$prefix"
   micromamba create -qy -p "$prefix" -c conda-forge "$@"
 }
-programs=(buf grpcurl kubernetes-helm valkey-server)
+programs=(buf docker-compose grpcurl kubernetes-helm valkey-server)
 once programs "${programs[*]}" conda programs "${programs[@]}"
 # Linked one by one, as that prefix also holds an openssl and a redis-server that are not the ones under test.
-ln -sf "$TOOLS"/programs/bin/{buf,grpcurl,helm,valkey-server} "$TOOLS/bin"
+ln -sf "$TOOLS"/programs/bin/{buf,docker-compose,grpcurl,helm,valkey-server} "$TOOLS/bin"
 
 "$tests/rigs/install.sh" vcan

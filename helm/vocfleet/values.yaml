@@ -126,5 +126,5 @@ monitoring:
   # An OTLP/gRPC collector for traces and metrics, such as http://collector.monitoring:4317.
   otlpEndpoint: ""
   # The share of traces to keep.
-  traceRatio: 0.01
+  traceRatio: 0.001
   logLevel: info,sqlx=error

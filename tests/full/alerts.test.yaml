@@ -40,6 +40,14 @@ tests:
           - {labels: '{alertname="VocfleetRedisDown"}', value: 1}
           - {labels: '{alertname="VocfleetTaskFailing", component="historian", task="a"}', value: 1}
 
+  - name: messages that keep failing, which are tried every ten minutes, and not one that failed once
+    interval: 1m
+    input_series:
+      - {series: 'vocfleet_notices_failed_total{job="vocfleet"}', values: 0x4 1x39 2x9 3x9 4x9}
+    promql_expr_test:
+      - {expr: *others, eval_time: 18m, exp_samples: []}
+      - {expr: *others, eval_time: 70m, exp_samples: [{labels: '{alertname="VocfleetAlarmsUndelivered"}', value: 1}]}
+
   - name: a backlog's burst is no drop afterwards, but losing most sites is
     interval: 1m
     input_series:

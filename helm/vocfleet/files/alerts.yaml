@@ -120,6 +120,17 @@ groups:
             are a wrong, expired or revoked token, or someone guessing: compare `vocfleet token list` with the silent
             sites. A restored backup forgets the tokens that were made after it.
 
+      - alert: VocfleetAlarmsUndelivered
+        expr: sum by (job) (increase(vocfleet_notices_failed_total{job="vocfleet"}[15m])) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: Alarms do not reach a recipient
+          action: >-
+            Someone is not being told of their sites' alarms. `vocfleet alarm recipient list` gives the last
+            error: mend
+            the address, or VOCFLEET_SMTP_URL if all mail fails. Messages are tried again for seven days.
+
       - alert: VocfleetTaskFailing
         expr: max by (job, component, task) (vocfleet_task_failing{job="vocfleet"}) == 1
         for: 15m

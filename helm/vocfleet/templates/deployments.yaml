@@ -19,8 +19,8 @@ spec:
     metadata:
       labels: {{- include "vocfleet.component" $component | nindent 8 }}
       annotations:
-        # Certificates are read at the start, so whatever changes them must replace the pods.
-        checksum/tls: {{ list $.Values.tls (and $isHub $.Values.hub.hostnames) | toJson | sha256sum }}
+        # A renewed certificate is taken up without a restart, but the authorities are read only at the start.
+        checksum/trust: {{ toJson $.Values.tls | sha256sum }}
         {{- with $own.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       {{- include "vocfleet.restrictedPod" (list $ 10001) | nindent 6 }}
