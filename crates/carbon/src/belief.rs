@@ -243,13 +243,13 @@ impl Belief {
             let any_job = (job + if seen > hourly.mean { odd } else { 0.0 }) / likelihood;
 
             // Hours of one job are not independent, so each counts for less than it seems to.
-            let variance = 4.0 * blur + signal * signal * prior.booth.level_variance / outlet.loaded().max(0.15);
+            let variance = 2.5 * blur + signal * signal * prior.booth.level_variance / outlet.loaded().max(0.15);
             let temper = (hourly.variance / (expected.normal.variance + variance)).min(1.0);
             hypothesis.weight *= likelihood.powf(temper.min(0.6));
             hypothesis.correct(prior, &expected, seen - hourly.mean, variance, job / likelihood);
 
             let clarity = signal * signal;
-            let shown = any_job * (outlet.mean / usual).min(2.0 * outlet.loaded());
+            let shown = any_job * (outlet.mean / usual).min(2.5 * outlet.loaded());
             let guessed = any_job * outlook.work / outlook.job_chance;
             let variance = clarity * (0.2 * shown).powi(2)
                 + (1.0 - clarity) * outlook.work_variance * any_job / outlook.job_chance;

@@ -21,7 +21,8 @@ pub fn examples(setup: &Setup, campaigns: &[(&Campaign, &Lesson)], late_cost: f6
     let mut examples = Vec::new();
     for (index, (campaign, lesson)) in campaigns.iter().cycle().take(REHEARSALS).enumerate() {
         // Pairs of opposites keep the rehearsals centred on the prior.
-        let (pair, side) = (index / campaigns.len() / 2, if (index / campaigns.len()).is_multiple_of(2) { 1.0 } else { -1.0 });
+        let (pair, side) =
+            (index / campaigns.len() / 2, if (index / campaigns.len()).is_multiple_of(2) { 1.0 } else { -1.0 });
         let vary = |axis: usize, spread: f64| {
             (side * deviate(pair * campaigns.len() + index % campaigns.len(), axis) * spread).exp()
         };

@@ -188,7 +188,7 @@ impl Tracker {
                 prior,
                 |bed| bed.passed().hypot(floor).ln(),
                 passed.hypot(floor).ln(),
-                0.03 / loaded,
+                0.03 / (inlet.mean / level).clamp(0.03, 1.5),
                 1,
             );
             self.note_surprise(setup, hour, passed / usual.hypot(floor), loaded, 3.0 * loaded);

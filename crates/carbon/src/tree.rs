@@ -130,6 +130,24 @@ fn short(value: f64) -> String {
 mod tests {
     use super::*;
 
+    /// The expected verdicts are those of scikit-learn's
+    /// `DecisionTreeClassifier(max_depth=4, min_impurity_decrease=0.004).fit(features, replace, weight)`.
+    #[test]
+    fn it_agrees_with_scikit_learn_on_weighted_examples() {
+        let features = |n: u32| [n * 37 % 101, n * 53 % 211, n * n % 89].map(f64::from);
+        let example = |n: u32| {
+            let [a, b, c] = features(n);
+            let replace = (2.0 * a + b + f64::from(n * 29 % 97) > 250.0) ^ (c > 75.0);
+            Example { features: [a, b, c], replace, weight: 1.0 + f64::from(n * 7 % 13) / 4.0 }
+        };
+        let tree = Tree::fit(&mut (0..600).map(example).collect::<Vec<_>>(), 4, 0.004);
+        let verdict = |n| if tree.says_replace(&features(n).map(|value| value + 0.25)) { '1' } else { '0' };
+        let expected = "011111011111010111010110110101100001001110010010100110011101\
+                        100100111001101110110010100101111001000110001000100110011001";
+        assert_eq!((600..720).map(verdict).collect::<String>(), expected);
+        assert!(matches!(tree, Tree::Split { feature: 1, threshold: 83.5, .. }));
+    }
+
     #[test]
     fn rules_read_as_sentences() {
         let example = |x: f64, y: f64| Example { features: [x, y], replace: x > 2.0 && y < 30.0, weight: 1.0 };
