@@ -38,6 +38,18 @@ impl Bed {
         Self { curve, load: x[USED] * curve.load, level: x[LEVEL].exp() }
     }
 
+    /// As [`Bed::of`] would give it after a small `step` along one axis.
+    fn nudged(mut self, axis: usize, step: f64) -> Self {
+        match axis {
+            USED => self.load += step * self.curve.load,
+            LIFE => (self.load, self.curve.load) = (self.load * (1.0 + step), self.curve.load * (1.0 + step)),
+            STEEPNESS => self.curve.steepness *= 1.0 + step,
+            BASELINE => self.curve.baseline += step,
+            _ => self.level *= 1.0 + step,
+        }
+        self
+    }
+
     pub fn passed(&self) -> f64 {
         self.curve.passed(self.load)
     }
@@ -68,10 +80,9 @@ impl Hypothesis {
 
     fn expect(&self, prior: &Prior, quantity: &impl Fn(&Bed) -> f64) -> Expected {
         const STEP: f64 = 1e-5;
-        let x = Vector5::from(self.mean);
-        let mean = quantity(&Bed::of(&x, prior));
-        let slope =
-            Vector5::from_fn(|axis, _| (quantity(&Bed::of(&(x + Vector5::ith(axis, STEP)), prior)) - mean) / STEP);
+        let bed = self.bed(prior);
+        let mean = quantity(&bed);
+        let slope = Vector5::from_fn(|axis, _| (quantity(&bed.nudged(axis, STEP)) - mean) / STEP);
         let covariance = Matrix5::from(self.covariance) * slope;
         Expected { normal: Normal { mean, variance: slope.dot(&covariance).max(0.0) }, covariance }
     }
@@ -178,15 +189,30 @@ impl Belief {
         self.0.iter_mut().for_each(|hypothesis| hypothesis.load(load));
     }
 
-    /// A load that the bed took with the given chance, and otherwise not at all.
-    pub fn perhaps_load(&mut self, load: Load, chance: f64) {
+    /// Doubles the hypotheses: with the given chance, each has undergone `change`.
+    fn branch(&mut self, chance: f64, change: impl Fn(&mut Hypothesis)) {
         self.0.sort_by(|a, b| b.weight.total_cmp(&a.weight));
         self.0.truncate(MOST_HYPOTHESES);
-        let spared: Vec<_> =
-            self.0.iter().map(|one| Hypothesis { weight: one.weight * (1.0 - chance) / chance, ..*one }).collect();
-        self.load(load);
+        let odds = (1.0 - chance) / chance;
+        let spared: Vec<_> = self.0.iter().map(|one| Hypothesis { weight: one.weight * odds, ..*one }).collect();
+        self.0.iter_mut().for_each(change);
         self.0.extend(spared);
         self.normalise();
+    }
+
+    /// A load that the bed took with the given chance, and otherwise not at all.
+    pub fn perhaps_load(&mut self, load: Load, chance: f64) {
+        self.branch(chance, |hypothesis| hypothesis.load(load));
+    }
+
+    /// Allows that the bed has jumped along its curve to where `passed` does, as when a channel opens.
+    pub fn perhaps_jump(&mut self, prior: &Prior, passed: f64) {
+        self.branch(0.1, |hypothesis| {
+            let curve = hypothesis.bed(prior).curve;
+            let used = curve.load_at(passed.min(0.95 * curve.plateau)) / curve.load;
+            hypothesis.mean[USED] = used.clamp(hypothesis.mean[USED], 20.0);
+            hypothesis.covariance[USED][USED] += 0.15 * 0.15;
+        });
     }
 
     /// Admits that the bed or the booth is not as was thought, so that the next hours count for more.

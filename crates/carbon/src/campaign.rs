@@ -100,14 +100,16 @@ impl Campaign {
         self.hours[index].start + domain::time::HOUR / 2
     }
 
-    /// What to fit the curve to. Errors grow with the outlet, and far beyond `share` the curve matters little.
+    /// What to fit the curve to. It stops soon after `share`: the shoulders that mixed solvents give a curve later
+    /// on would bend the part that matters.
     pub(crate) fn points(&self, share: f64) -> Vec<CurvePoint> {
+        let end = self.crossing(share).map_or(f64::MAX, |crossing| 1.12 * crossing);
         let point = |step: &Step| {
-            let beyond = 1.0 + ((step.smoothed - share).max(0.0) / 0.2).powi(2);
-            let error = 0.15 * (step.smoothed + 0.05) * beyond * (self.level / step.weight).sqrt();
+            let error = 0.15 * (step.smoothed + 0.05) * (self.level / step.weight).sqrt();
             CurvePoint { load: step.load, passed: step.passed, error }
         };
-        self.steps.iter().map(point).collect()
+        let count = self.steps.partition_point(|step| step.load <= end).max(8);
+        self.steps[..count].iter().map(point).collect()
     }
 }
 

@@ -67,8 +67,8 @@ impl Curve {
     }
 
     /// For a bed in air, whose campaign stops well before the plateau: what it leaves open stays near Yoon-Nelson.
-    pub(crate) fn fit_campaign(points: &[CurvePoint]) -> Result<Self, Error> {
-        Self::fit_within(points, [(0.0, 0.6), (0.75, 1.3), (0.0, 2.0)], [0.05, 0.08, 0.3])
+    pub(crate) fn fit_campaign(points: &[CurvePoint], share: f64) -> Result<Self, Error> {
+        Self::fit_within(points, [(0.0, 0.6), ((share + 0.2).max(0.75), 1.3), (0.0, 2.0)], [0.05, 0.08, 0.3])
     }
 
     fn of(x: &Parameters) -> Self {

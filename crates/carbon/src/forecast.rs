@@ -63,9 +63,9 @@ pub struct Left {
 /// The first busy hour comes by chance; this is that chance as a spread in the outlet's logarithm.
 const PEAK_SPREAD: f64 = 0.15;
 /// The efficiency depends on the job and the weather, so its crossing is blurred by this share of the life.
-const CROSSING_SPREAD: f64 = 0.025;
+const CROSSING_SPREAD: f64 = 0.035;
 /// However long a duty has been watched, trade may change by this much.
-const TRADE_SPREAD: f64 = 0.06;
+const TRADE_SPREAD: f64 = 0.04;
 
 pub struct Forecaster<'a> {
     pub setup: &'a Setup,
@@ -122,6 +122,8 @@ impl Forecaster<'_> {
             part.variance += (CROSSING_SPREAD * life).powi(2);
             part.mean /= duty;
             part.variance = part.variance / (duty * duty) + self.variance_after(part.mean.max(0.0));
+            // The time that bursts take to reach a load is skewed, with its median below its mean.
+            part.mean -= (self.setup.prior.booth.work_variance / 2.0).min(part.mean.abs() / 4.0);
         }
         range_of(&work)
     }

@@ -67,17 +67,23 @@ impl Booth {
         let noise = quantile(quiet.filter_map(|hour| hour.background.or(Some(hour.outlet?.level))), 0.7);
         let noise = noise.unwrap_or(0.0).clamp(0.003 * campaign.level, 0.1 * campaign.level);
 
-        // The level that the outlet implies, read as the tracker will read it, so that its biases cancel.
+        // The inlet that the outlet implies, read as the tracker will read it, so that the tracker's biases cancel.
         let implied = hours.iter().zip(&campaign.loads).filter_map(|(hour, load)| {
-            let (outlet, passed) = (hour.outlet?, curve.passed(load - job(hour)?.mean / 2.0));
-            let ratio = (outlet.level.powi(2) - noise.powi(2)).max(0.0).sqrt() / (passed * campaign.level);
-            let clear = passed * campaign.level > 2.0 * noise && passed < curve.share + 0.3;
-            (clear && (0.25..3.0).contains(&ratio)).then(|| (ratio.ln(), outlet.loaded()))
+            let (inlet, outlet) = (job(hour)?, hour.outlet?);
+            let passed = curve.passed(load - inlet.mean / 2.0);
+            let level = (outlet.level.powi(2) - noise.powi(2)).max(0.0).sqrt() / passed;
+            let clear = passed * campaign.level > 2.0 * noise && *load < 1.15 * curve.load;
+            (clear && (0.25..3.0).contains(&(level / campaign.level)))
+                .then(|| (level.ln(), inlet.level.ln(), outlet.loaded()))
         });
         let implied: Vec<_> = implied.collect();
-        // Ten hours' worth of "no bias" steadies a campaign whose outlet shows for only a short time.
-        let bias = weighted_mean(implied.iter().copied().chain([(-0.1, 10.0)])).unwrap_or(0.0);
-        let level = campaign.level * bias.exp();
+        // Five hours' worth of "no bias" steadies a campaign whose outlet shows for only a short time.
+        let bias =
+            weighted_mean(implied.iter().map(|(implied, inlet, hours)| (implied - inlet, *hours)).chain([(0.0, 5.0)]));
+        let ordinary =
+            hours.iter().filter_map(job).filter(|inlet| (0.25..3.0).contains(&(inlet.level / campaign.level)));
+        let typical = weighted_mean(ordinary.map(|inlet| (inlet.level.ln(), inlet.loaded())));
+        let level = (typical.unwrap_or(campaign.level.ln()) + bias.unwrap_or(0.0)).exp();
 
         let mut week = Week::new(&[0.0; week::HOURS], 0.0, 0.0, 0.0);
         let (mut worked, mut days) = (Vec::new(), BTreeMap::new());
@@ -99,7 +105,7 @@ impl Booth {
         Self {
             level,
             level_variance: long_run_variance(
-                implied.iter().map(|(log, hours)| ((log - bias) * hours, *hours)),
+                implied.iter().map(|(log, _, hours)| ((log - level.ln()) * hours, *hours)),
                 LEVEL_VARIANCE,
             ),
             noise,
@@ -141,7 +147,7 @@ impl Lesson {
         if most < share / 2.0 {
             return Ok(None);
         }
-        let mut curve = Curve::fit_campaign(&campaign.points(share))?.pinned_at(share).ok_or_else(spent)?;
+        let mut curve = Curve::fit_campaign(&campaign.points(share), share)?.pinned_at(share).ok_or_else(spent)?;
         if let Some(crossing) = campaign.crossing(share) {
             // The fit averages the noise out, but the measured crossing has the last word.
             curve.load = curve.load.clamp(0.96 * crossing, 1.04 * crossing);

@@ -30,7 +30,7 @@ pub struct Doubt {
 }
 
 /// How much campaigns of one bed usually differ. Two or three campaigns cannot show that themselves.
-const BETWEEN_CAMPAIGNS: Doubt = Doubt { life: 0.14, steepness: 0.14, baseline: 0.01, level: 0.05, duty: 0.18 };
+const BETWEEN_CAMPAIGNS: Doubt = Doubt { life: 0.12, steepness: 0.14, baseline: 0.01, level: 0.05, duty: 0.16 };
 /// How far a bed usually is from its description: humidity, mixed solvents, the carbon's grade, a guessed inlet.
 const FROM_DESCRIPTION: Doubt = Doubt { life: 0.45, steepness: 0.5, baseline: 0.02, level: 0.2, duty: 0.3 };
 /// Only the latest campaigns count: shops change.

@@ -33,7 +33,7 @@ pub fn examples(setup: &Setup, campaigns: &[(&Campaign, &Lesson)], late_cost: f6
         };
         let strength = prior.booth.level / lesson.booth.level * vary(2, doubt.level);
         // Far beyond the target, a real bed and its fitted curve part ways.
-        let usable = campaign.loads.partition_point(|load| lesson.curve.passed(*load) < curve.share + 0.3).max(1);
+        let usable = campaign.loads.partition_point(|load| *load < 1.15 * lesson.curve.load).max(1);
         let first = (usable as f64 * (index as f64 * 0.618_034).fract()) as usize;
         let mut tracker = Tracker::new(setup, 0);
         let mut load = 0.0;

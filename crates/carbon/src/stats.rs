@@ -53,12 +53,18 @@ impl Normal {
 pub fn mixture_quantile(parts: &[(f64, Normal)], share: f64) -> f64 {
     let ends = |side: f64| parts.iter().map(move |(_, part)| part.mean + side * 2.0 * part.variance.sqrt());
     let (mut low, mut high) = (ends(-1.0).fold(f64::MAX, f64::min), ends(1.0).fold(f64::MIN, f64::max));
-    for _ in 0..18 {
-        let middle = (low + high) / 2.0;
-        let below: f64 = parts.iter().map(|(weight, part)| weight * part.below(middle)).sum();
-        *(if below < share { &mut low } else { &mut high }) = middle;
+    // Newton's method, kept within a bracket.
+    let (tolerance, mut at) = (1e-4 * (high - low), (low + high) / 2.0);
+    for _ in 0..20 {
+        let miss = parts.iter().map(|(weight, part)| weight * part.below(at)).sum::<f64>() - share;
+        *(if miss < 0.0 { &mut low } else { &mut high }) = at;
+        let next = at - miss / parts.iter().map(|(weight, part)| weight * part.density(at)).sum::<f64>();
+        let next = if (low..=high).contains(&next) { next } else { (low + high) / 2.0 };
+        if (std::mem::replace(&mut at, next) - next).abs() <= tolerance {
+            break;
+        }
     }
-    (low + high) / 2.0
+    at
 }
 
 #[cfg(test)]

@@ -24,8 +24,8 @@ pub const FEATURES: [(&str, &str); 4] = [
 const SECOND_LOOK: f64 = 12.0;
 /// An outlet this many times above or below what is expected is no ordinary job.
 const ODD: f64 = 2.8;
-/// A surprise that lasts this many loaded hours is no single job.
-const LASTING: f64 = 6.0;
+/// A surprise that lasts this many loaded hours, about a whole shift, is no single job.
+const LASTING: f64 = 9.0;
 /// Someone is asked about an outlet that has looked like fresh carbon for this many active hours.
 const LOOKS_FRESH: f64 = 12.0;
 
@@ -161,13 +161,14 @@ impl Tracker {
             noise,
         };
         let finding = self.belief.watch(prior, outlet, outlook);
+        // With no running signal and nothing to be seen, the shop may just be closed, so it takes longer to ask.
         let signed = self.week.trusted(hour.running).is_some() || outlet.level > 2.0 * noise;
         self.note_surprise(
             setup,
             hour,
             outlet.level / usual.hypot(noise),
             outlet.loaded(),
-            if signed { active } else { 0.0 },
+            if signed { active } else { 0.3 * active },
         );
         finding
     }
@@ -205,8 +206,10 @@ impl Tracker {
             self.surprise = (self.surprise - loaded).max(0.0);
         }
         if self.surprise > LASTING {
-            self.surprise = LASTING - 1.5;
-            self.belief.loosen(0.2, 0.0);
+            // The jump is taken a little short, since this hour was picked for being high.
+            let passed = self.belief.mean(&setup.prior, |bed| bed.outlet().hypot(self.noise(setup)) / bed.level);
+            self.belief.perhaps_jump(&setup.prior, 0.8 * ratio * passed);
+            self.surprise = LASTING - 3.0;
         }
         if ratio > 1.0 / ODD {
             // A question, once put, outlasts one odd hour.

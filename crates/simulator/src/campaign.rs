@@ -70,10 +70,14 @@ impl Shop {
         };
         let mut rows = Vec::new();
         let mut time = start;
-        while bed.efficiency() > LAST_EFFICIENCY && time < start + 730 * DAY {
+        let mut true_efficiency = bed.efficiency();
+        while true_efficiency > LAST_EFFICIENCY && time < start + 730 * DAY {
             let exhaust = booth.step(step);
             let (inlet, outlet) = (measure(exhaust.concentration), measure(bed.step(exhaust, step)));
-            rows.push(CampaignRow { time, inlet, outlet, running: exhaust.running, true_efficiency: bed.efficiency() });
+            if exhaust.running {
+                true_efficiency = bed.efficiency();
+            }
+            rows.push(CampaignRow { time, inlet, outlet, running: exhaust.running, true_efficiency });
             time += step;
         }
         rows

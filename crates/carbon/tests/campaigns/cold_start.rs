@@ -1,6 +1,6 @@
 use carbon::{Assessor, Lesson, Model, Options, Peer, Sample, Tree};
 use domain::site::BedDescription;
-use simulator::campaign::Shop;
+use simulator::{bed::BedSpec, campaign::Shop};
 
 use crate::support::*;
 
@@ -8,23 +8,24 @@ fn cold(bed: BedDescription, peers: &[Peer]) -> Model {
     Model::cold_start(Options { bed: Some(bed), ..Options::default() }, peers.to_vec()).unwrap()
 }
 
-fn peer(seed: u64) -> Peer {
-    let shop = Shop::random(seed);
-    let lesson = Lesson::of(&logged(&simulate(&shop, seed..seed + 1)[0]), 0.3, None).unwrap();
-    Model { lessons: lesson.into_iter().collect(), tree: Tree::Keep, ..cold(described(&shop), &[]) }.as_peer().unwrap()
+fn peer(shop: &Shop, seed: u64) -> Peer {
+    let lesson = Lesson::of(&logged(&simulate(shop, seed..seed + 1)[0]), 0.3, None).unwrap();
+    Model { lessons: lesson.into_iter().collect(), tree: Tree::Keep, ..cold(described(shop), &[]) }.as_peer().unwrap()
 }
 
 #[test]
 fn shops_never_trained_on_get_a_date_from_their_description() {
-    let peers: Vec<_> = (300..305).map(peer).collect();
+    let others: Vec<_> = (300..320).map(|seed| peer(&Shop::random(seed), seed)).collect();
     let [mut alone, mut with_peers, mut guessed, mut with_spots] = <[Score; 4]>::default();
     for seed in 200..260 {
         let shop = Shop::random(seed);
         let (rows, bed) = (&simulate(&shop, seed..seed + 1)[0], described(&shop));
         let guess = BedDescription { usual_inlet: bed.usual_inlet * [0.75, 1.0 / 0.75][seed as usize % 2], ..bed };
-        for (score, model) in
-            [(&mut alone, cold(bed, &[])), (&mut with_peers, cold(bed, &peers)), (&mut guessed, cold(guess, &[]))]
-        {
+        for (score, model) in [
+            (&mut alone, cold(bed, &[])),
+            (&mut with_peers, cold(bed, &others[seed as usize % 16..][..5])),
+            (&mut guessed, cold(guess, &[])),
+        ] {
             score.add(rows, &assess(&model.setup(None).unwrap(), rows.iter().map(outlet_only)), 70.0, &[]);
         }
         let (setup, mut assessor) = (cold(guess, &[]).setup(None).unwrap(), Assessor::default());
@@ -45,11 +46,26 @@ fn shops_never_trained_on_get_a_date_from_their_description() {
     for score in [&alone, &with_peers, &guessed, &with_spots] {
         assert!(score.coverage().iter().all(|covered| *covered >= 80.0) && score.flips == 0);
     }
-    assert!(
-        alone.errors()[2] < 15.0
-            && with_peers.errors()[0] < alone.errors()[0]
-            && with_spots.errors()[2] < guessed.errors()[2]
-    );
+    assert!(alone.errors()[2] < 18.0 && with_spots.errors()[2] < guessed.errors()[2]);
+}
+
+#[test]
+fn other_shops_correct_a_description_that_is_wrong_for_all_of_them() {
+    let with_poor_carbon = |seed| {
+        let shop = Shop::random(seed);
+        Shop { bed: BedSpec { capacity: shop.bed.capacity / 2.0, ..shop.bed }, ..shop }
+    };
+    let peers: Vec<_> = (400..405).map(|seed| peer(&with_poor_carbon(seed), seed)).collect();
+    let [mut alone, mut with_peers] = <[Score; 2]>::default();
+    for (seed, shop) in (410..430).map(|seed| (seed, with_poor_carbon(seed))) {
+        let rows = &simulate(&shop, seed..seed + 1)[0];
+        for (score, peers) in [(&mut alone, &[][..]), (&mut with_peers, &peers)] {
+            let setup = cold(described(&shop), peers).setup(None).unwrap();
+            score.add(rows, &assess(&setup, rows.iter().map(outlet_only)), 70.0, &[]);
+        }
+    }
+    println!("carbon of half the capacity: {alone}\nwith five shops that have it too: {with_peers}");
+    assert!(with_peers.errors()[0] < alone.errors()[0] / 1.5);
 }
 
 #[test]

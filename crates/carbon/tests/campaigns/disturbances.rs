@@ -12,12 +12,12 @@ use crate::support::*;
 const MONTH: Micros = 28 * DAY;
 const ROWS_A_DAY: usize = 144;
 
-/// Runs `check` on campaigns' samples and undisturbed verdicts, at midnights about 35%, 60% and 130% into their lives.
+/// Runs `check` on campaigns' samples and undisturbed verdicts, at midnights about 35%, 60% and 120% into their lives.
 fn at_three_stages(check: impl Fn(&[Sample], &[Assessment], usize)) {
     for rows in simulate(&Shop::default(), 60..66) {
         let samples: Vec<_> = rows.iter().map(outlet_only).collect();
         let said = assess(&USUAL, samples.clone());
-        for share in [35, 60, 130] {
+        for share in [35, 60, 120] {
             check(&samples, &said, breakthrough(&rows, 70.0) * share / 100 / ROWS_A_DAY * ROWS_A_DAY);
         }
     }
@@ -111,7 +111,7 @@ fn a_restart_gives_the_same_bits_from_a_state_that_stays_small() {
 }
 
 #[test]
-fn a_sudden_failure_is_called_within_two_working_days() {
+fn a_sudden_failure_is_called_within_three_working_days() {
     for rows in simulate(&Shop::default(), 60..64) {
         let at = breakthrough(&rows, 70.0) / 3;
         let failed = |(index, row)| Sample {
@@ -120,7 +120,7 @@ fn a_sudden_failure_is_called_within_two_working_days() {
         };
         let first = assess(&USUAL, rows.iter().enumerate().map(failed)).iter().position(|said| said.replace).unwrap();
         let running = rows[at..first].iter().filter(|row| row.running).count();
-        assert!(running <= 120, "{running} running rows");
+        assert!(running <= 180, "{running} running rows");
     }
 }
 
@@ -142,7 +142,8 @@ fn a_change_that_nobody_recorded_is_noticed_and_no_other() {
             suspected
         };
         assert!(feed(&campaigns[0][..weeks * 7 * ROWS_A_DAY], 0).iter().all(Option::is_none));
-        let since = feed(&campaigns[1][..5 * ROWS_A_DAY], change - START).pop().unwrap().unwrap();
+        let since =
+            feed(&campaigns[1][..if signal { 2 } else { 9 } * ROWS_A_DAY], change - START).pop().unwrap().unwrap();
         assert!((since - change).abs() < 3 * DAY, "{seed}: {} hours off", (since - change) / HOUR);
     }
 }

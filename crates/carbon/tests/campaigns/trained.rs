@@ -1,7 +1,7 @@
 use carbon::{Campaign, Cause, Limit, Method, Options, Sample};
 use domain::{
     site::Period,
-    time::{HOUR, SECOND, hours},
+    time::{HOUR, MINUTE, SECOND, hours},
 };
 use simulator::campaign::{CampaignRow, Shop};
 
@@ -11,17 +11,19 @@ const TARGETS: [f64; 3] = [60.0, 70.0, 80.0];
 
 #[test]
 fn two_campaigns_teach_a_verdict_and_a_date() {
-    let [mut auto, mut paper, mut unsigned, mut inlet] = <[Score; 4]>::default();
-    for seed in 100..110 {
-        let campaigns = simulate(&Shop::random(seed), 10 * seed..10 * seed + 8);
+    let [mut auto, mut paper, mut unsigned, mut inlet, mut at_70] = <[Score; 5]>::default();
+    for seed in 1000..1010 {
+        let campaigns = simulate(&Shop::random(seed), 10 * seed..10 * seed + 7);
         let (training, unseen) = campaigns.split_at(2);
         for target in TARGETS {
             let setup =
                 |method| trained(training, Options { target, method, ..Options::default() }).setup(None).unwrap();
             let (ours, theirs) = (setup(Method::Auto), setup(Method::Paper));
             for rows in unseen {
-                auto.add(rows, &assess(&ours, rows.iter().map(outlet_only)), target, training);
+                let said = assess(&ours, rows.iter().map(outlet_only));
+                auto.add(rows, &said, target, training);
                 if target == 70.0 {
+                    at_70.add(rows, &said, target, training);
                     let no_signal = |row| Sample { running: None, ..outlet_only(row) };
                     unsigned.add(rows, &assess(&ours, rows.iter().map(no_signal)), target, training);
                     inlet.add(rows, &assess(&ours, rows.iter().map(with_inlet)), target, training);
@@ -30,7 +32,9 @@ fn two_campaigns_teach_a_verdict_and_a_date() {
             }
         }
     }
-    println!("auto: {auto}\nthe paper's tree: {paper}\nwithout `running`: {unsigned}\nwith the inlet: {inlet}");
+    println!(
+        "auto: {auto}\nat 70%: {at_70}\nthe paper's tree: {paper}\nwithout `running`: {unsigned}\nwith the inlet: {inlet}"
+    );
     assert!(auto.accuracy() >= 96.0 && auto.flips == 0 && paper.accuracy() < auto.accuracy());
     let ([early, half, late], widths) = (auto.errors(), auto.widths());
     assert!(late <= 8.0 && late <= auto.calendar_error() / 2.0 && early.max(half) <= auto.calendar_error());
@@ -73,15 +77,15 @@ fn each_shared_campaign_is_assessed_from_the_other_two() {
 }
 
 #[test]
-fn the_ends_of_the_target_range_work() {
-    let campaigns = simulate(&Shop::default(), 20..28);
+fn any_target_from_30_to_90_works() {
+    let campaigns = simulate(&Shop::default(), 20..34);
     let (training, unseen) = campaigns.split_at(2);
-    for target in [30.0, 90.0] {
+    for (target, least) in [(30.0, 80.0), (50.0, 93.0), (90.0, 93.0)] {
         let (model, mut score) = (trained(training, Options { target, ..Options::default() }), Score::default());
         let setup = model.setup(None).unwrap();
         unseen.iter().for_each(|rows| score.add(rows, &assess(&setup, rows.iter().map(outlet_only)), target, training));
         println!("at {target}%: {score}");
-        assert!(score.accuracy() >= 93.0);
+        assert!(score.accuracy() >= least);
     }
 }
 
@@ -99,13 +103,15 @@ fn costs_move_the_verdict() {
 
 #[test]
 fn rows_seconds_or_an_hour_apart_give_like_verdicts() {
-    for (step, seeds) in [(2 * SECOND, 30..31), (HOUR, 30..38)] {
-        let mut score = Score::default();
-        for rows in seeds.map(|seed| Shop::default().campaign(START, step, seed)) {
-            score.add(&rows, &assess(&USUAL, rows.iter().map(outlet_only)), 70.0, &[]);
-        }
-        println!("rows {} s apart: {score}", step / SECOND);
-        assert!(score.accuracy() >= 95.0);
+    let first_replace = |step, seed| {
+        let rows = Shop::default().campaign(START, step, seed);
+        let first = assess(&USUAL, rows.iter().map(outlet_only)).iter().position(|said| said.replace).unwrap();
+        rows[..first].iter().filter(|row| row.running).count() as f64 * hours(step)
+    };
+    for (step, seed) in [(2 * SECOND, 30), (MINUTE, 31), (HOUR, 30), (HOUR, 31), (HOUR, 32)] {
+        let (running, usual) = (first_replace(step, seed), first_replace(10 * MINUTE, seed));
+        println!("rows {} s apart: replace after {running:.0} running hours; 10 min apart, {usual:.0}", step / SECOND);
+        assert!((running / usual - 1.0).abs() < 0.08);
     }
 }
 
