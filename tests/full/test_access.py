@@ -13,12 +13,16 @@ METHODS = {f"{name}.{m.name}": m for name, service in generated().services.items
 
 # A call that is not plainly a read must be named here, or it must refuse a viewer.
 READING_VERBS = ("Get", "List", "Subscribe", "Download")
-OTHER_VIEWER_CALLS = {"AccessService.RotateToken"}
-ADMIN_READS = {"AccessService.ListTokens", "AccessService.ListAudit"}
-MACHINE_CALLS = {
-    "gateway": {"IngestService.PushScans", "IngestService.PushPlantState"},
-    "scada": {"IngestService.PushPlantState"},
+OTHER_VIEWER_CALLS = {
+    "AccessService.RotateToken",
+    "HistorianService.VerifyRecords",
+    "FilterService.AssessCampaign",
+    "OptimizerService.Optimize",
+    "SurrogateService.Predict",
 }
+ADMIN_READS = {"AccessService.ListTokens", "AccessService.ListAudit", "AlarmService.ListRecipients"}
+SCADA_CALLS = {"IngestService.PushPlantState", "OptimizerService.ClaimAdvice", "OptimizerService.ReportAdvice"}
+MACHINE_CALLS = {"scada": SCADA_CALLS, "gateway": SCADA_CALLS | {"IngestService.PushScans"}}
 
 SECRET_SITE = 'id = "secret-site"\ngroup = "secret-group"\n[[gateway]]\nid = "box"\n[[point]]\nid = "stack"\n'
 

@@ -33,7 +33,7 @@ id = "rotor"
 
 
 def table(text):
-    return pd.read_csv(io.StringIO(text), float_precision="round_trip")
+    return pd.read_csv(io.StringIO(text))
 
 
 def write_bus(rows, channels, directory):
@@ -135,11 +135,20 @@ def check_concentration(centre, scada, files, vocfleet, pb):
 
 def check_filter_verdict(centre, scada, files, data, vocfleet):
     path = data / "simulated/campaign-3.csv"
-    campaign, expected = table(path.read_text()), table(vocfleet.run("filter", "assess", files / "filter", path))
+    campaign = table(path.read_text())
+    campaign[["time", "outlet", "running"]].to_csv(files / "outlet.csv", index=False)
+    expected = table(vocfleet.run("filter", "assess", files / "filter", files / "outlet.csv"))
     times = seconds(campaign.time)
+    rows = list(zip(times, campaign.outlet, campaign.running, strict=True))
+    asked = [{"time": {"seconds": time}, "outlet": outlet, "running": bool(running)} for time, outlet, running in rows]
+    assessed = scada.call("FilterService.AssessCampaign", site_id="works", rows=asked).rows
+    assert [(row.replace, row.remaining_hours) for row in assessed] == list(
+        zip(expected["replace"], expected.remaining_hours, strict=True)
+    )
+
+    # The same rows as scans give the same verdict at the same moment.
     live = scada.call("LiveService.SubscribeFilterStatus", subscription={"site_ids": ["works"]})
     live.initial_metadata()
-    rows = zip(times, campaign.outlet, campaign.running, strict=True)
     scans = [{"time": {"seconds": time}, "values": [outlet, running]} for time, outlet, running in rows]
     for first in range(0, len(scans), 4000):
         run = {"gateway_id": "booth", "epoch": 1, "first_sequence": first, "channels": ["outlet", "running"]}

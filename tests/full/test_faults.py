@@ -123,7 +123,7 @@ def results(centre, site, start, end):
     for period in ["MINUTE", "HOUR"]:
         asked = {"site_id": site, "point_id": "stack", "period": f"PERIOD_{period}", **span}
         averages = client.call("HistorianService.ListAverages", **asked).averages
-        exports[period] = [(average.start_time.seconds, average.mean, average.readings) for average in averages]
+        exports[period] = [(average.start_time.seconds, average.mean, average.values) for average in averages]
     return exports
 
 
