@@ -51,7 +51,9 @@ def test_the_demo_tells_its_story_worst_first(page: Page) -> None:
     expect(row(page, "Hilltop")).to_contain_text(re.compile("silent.*Stale", re.I))
     expect(row(page, "Millbrook")).to_contain_text(re.compile("order carbon", re.I))
     expect(row(page, "Riverside")).to_contain_text("Sensor failed")
-    expect(row(page, "Harbour")).to_contain_text(re.compile("Simulated.*No alarms.*ppm as toluene.*days left.*Fan"))
+    expect(row(page, "Harbour")).to_contain_text(
+        re.compile(r"Simulated.*No alarms.*ppm as toluene.*days left.*closed loop")
+    )
     expect(page.locator("tbody a.name").first).to_have_text("Eastgate Body Shop")
     page.get_by_role("link", name="Riverside Print").click()
     expect(page.locator(".modules .critical")).to_contain_text("pid_3")
@@ -105,8 +107,8 @@ def test_a_viewer_is_offered_no_job_and_sees_only_its_sites(browser: Browser, de
         page.locator("tbody a.name").click()
         expect(page.locator("main")).to_contain_text("Limit exceeded")
         expect(page.locator("main form")).to_have_count(0)
-        change = page.request.post("/sites/eastgate-body-shop/beds/carbon/change", headers={"origin": demo.url}, form={})
-        assert change.status in (403, 415)
+        change = "/sites/eastgate-body-shop/beds/carbon/change"
+        assert page.request.post(change, headers={"origin": demo.url}, form={"time": ""}).status == 403
         page.goto(HARBOUR)
         expect(page.get_by_role("heading")).to_have_text("Not allowed")
 

@@ -80,7 +80,8 @@ impl Mark {
             Shape::Points | Shape::Marker => {
                 let mut taken = HashSet::new();
                 for (across, down) in present().map(|sample| (x.place(sample.x), y.place_from_top(sample.low))) {
-                    if taken.insert(((across / 4.0) as i32, (down / 6.0) as i32)) {
+                    let inside = [across, down].iter().all(|place| (-1.0..=SIZE + 1.0).contains(place));
+                    if inside && taken.insert(((across / 4.0) as i32, (down / 6.0) as i32)) {
                         draw("M", across, down);
                         draw("l", 0.0, 0.0);
                     }

@@ -145,6 +145,13 @@ impl Render for Chart {
         let paths: Vec<_> =
             self.marks.iter().map(|mark| (mark, mark.path(&x, &y, self.gap.unwrap_or(f64::MAX)))).collect();
         let drawn = || paths.iter().filter(|(_, path)| !path.is_empty());
+        let layer = |markers: bool| {
+            html! {
+                @for (mark, path) in drawn().filter(|(mark, _)| (mark.shape == Shape::Marker) == markers) {
+                    path class={ (mark.shape.class()) " " (mark.tone.class()) } d=(path) {}
+                }
+            }
+        };
         let empty = self.backdrop.is_none() && drawn().all(|(mark, _)| mark.shape.class() == "dashes");
         html! {
             figure.chart {
@@ -170,10 +177,10 @@ impl Render for Chart {
                         }
                         svg.marks viewBox="0 0 1000 1000" preserveAspectRatio="none" {
                             (self.backdrop.clone().unwrap_or_default())
-                            @for (mark, path) in drawn() {
-                                path class={ (mark.shape.class()) " " (mark.tone.class()) } d=(path) {}
-                            }
+                            (layer(false))
                         }
+                        // A marker on the edge shows whole.
+                        svg.markers viewBox="0 0 1000 1000" preserveAspectRatio="none" { (layer(true)) }
                         @if empty { text.x x="50%" y="45%" { "No values" } }
                     }
                 }

@@ -56,11 +56,15 @@ impl Answer {
             return Self::new(Level::Warning, "No verdict", view::sentence(&filter.reason));
         }
         let age = now() - api::micros(filter.time);
-        let left = |hours: f64| time::duration(((hours * HOUR as f64) as Micros).saturating_sub(age));
+        let left = |hours: f64| ((hours * HOUR as f64) as Micros).saturating_sub(age).max(0);
         let doubt = if filter.quality() == Quality::Good { "" } else { " · uncertain" };
-        let detail = format!("{} to {}{doubt}", left(filter.remaining_low), left(filter.remaining_high));
+        let interval = time::between(left(filter.remaining_low), left(filter.remaining_high));
         let level = if filter.order_carbon { Level::Warning } else { Level::Calm };
-        Self::new(level, &format!("{} left", left(filter.remaining_hours)), view::sentence(&detail))
+        let headline = match left(filter.remaining_hours) {
+            ..HOUR => "Due now".to_owned(),
+            remaining => format!("{} left", time::duration(remaining)),
+        };
+        Self::new(level, &headline, interval + doubt)
     }
 
     pub fn advice(status: &v1::SiteStatus, plant_id: &str) -> Self {
@@ -70,10 +74,19 @@ impl Answer {
         if is_expired(advice) {
             return Self::new(Level::Warning, "Stale", format!("Last advice {}", time::ago(advice.time)));
         }
-        let setpoints =
-            advice.setpoints.iter().map(|(name, &value)| format!("{} {}", view::words(name), number(value)));
+        let setpoints = advice
+            .setpoints
+            .iter()
+            .map(|(name, &value)| format!("{} {}", view::words(name), number(value)).replace(' ', "\u{a0}"));
         let setpoints = setpoints.collect::<Vec<_>>().join(" · ");
         match advice.verdict() {
+            // Without a prediction, to hold is all that it can say.
+            Verdict::Hold if advice.outcomes.is_empty() => {
+                Self::new(Level::Calm, "No advice", view::sentence(&advice.reason))
+            }
+            Verdict::Move | Verdict::Hold if advice.mode() == v1::PlantMode::ClosedLoop => {
+                Self::new(Level::Calm, "In closed loop", setpoints)
+            }
             Verdict::Move => Self::new(Level::Calm, "Move setpoints", setpoints),
             Verdict::Hold => Self::new(Level::Calm, "Hold setpoints", setpoints),
             Verdict::Infeasible => Self::new(Level::Warning, "Limits cannot be kept", setpoints),

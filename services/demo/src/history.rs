@@ -123,3 +123,34 @@ fn filter_change(script: &Script, present: Micros) -> Option<Micros> {
     }
     Some(late)
 }
+
+#[cfg(test)]
+mod tests {
+    use domain::site::{Period, Site};
+
+    use super::*;
+    use crate::story::{STORY_SITES, script};
+
+    #[test]
+    fn only_the_rush_order_breaks_a_limit_whenever_the_demo_starts() {
+        for present in (0..8).map(|start| 20_000 * DAY + start * 27 * HOUR) {
+            for script in (0..STORY_SITES).map(script).filter(|script| script.plot != Plot::NearlySpent) {
+                let limit = Site::from_toml(&script.description()).unwrap().points[0].limit(Period::Hour).unwrap();
+                let mut change = filter_change(&script, present);
+                let mut works = Works::new(script, present);
+                while works.time < present {
+                    if change.take_if(|change| works.time >= *change).is_some() {
+                        works.bed.refill();
+                    }
+                    works.work(HOUR);
+                }
+                let share = works.outlet / limit;
+                assert!(
+                    if works.is_in(Plot::Exceeding) { share > 1.15 } else { share < 0.85 },
+                    "{:?}: {share}",
+                    works.script
+                );
+            }
+        }
+    }
+}

@@ -39,7 +39,7 @@ impl Plot {
 const STORY: [(&str, &str, &str, Plot, f64); 6] = [
     ("Harbour Coatings", "coast", "Asia/Seoul", Plot::Saving, 0.92),
     ("Eastgate Body Shop", "coast", "Asia/Seoul", Plot::Exceeding, 0.84),
-    ("Millbrook Joinery", "inland", "Europe/Rome", Plot::NearlySpent, 0.76),
+    ("Millbrook Joinery", "inland", "Europe/Rome", Plot::NearlySpent, 0.74),
     ("Riverside Print", "inland", "Europe/Rome", Plot::StuckSensor, 0.93),
     ("Hilltop Metalworks", "inland", "Europe/Rome", Plot::Silent, 0.92),
     ("Canal Street Cabinets", "coast", "Asia/Seoul", Plot::InOrder, 0.94),
@@ -96,7 +96,7 @@ impl Script {
     pub fn description(&self) -> String {
         let Self { id, name, group, timezone, .. } = self;
         let BedSpec { carbon_kg, airflow, usual_inlet, .. } = shop().bed;
-        let limit = if self.plot == Plot::Exceeding { 220 } else { 400 };
+        let limit = if self.plot == Plot::Exceeding { 200 } else { 330 };
         let lead_days = if self.plot == Plot::NearlySpent { 7 } else { 2 };
         // The centre counts silence from when it last heard a gateway, and the whole past arrives at the start.
         let silent_after = if self.plot == Plot::Silent { 0.05 } else { 10.0 };

@@ -55,7 +55,7 @@ impl Works {
     pub fn work(&mut self, step: Micros) -> Exhaust {
         let mut exhaust = self.booth.step(step);
         if self.is_in(Plot::Exceeding) {
-            exhaust.concentration = 1.7 * story::shop().booth.inlet + 0.15 * exhaust.concentration;
+            exhaust.concentration = 2.4 * story::shop().booth.inlet + 0.15 * exhaust.concentration;
         }
         self.outlet = self.bed.step(exhaust, step);
         self.time += step;
@@ -74,7 +74,8 @@ impl Works {
             fan_current: Some(if running { 11.5 } else { 0.0 }),
             diff_pressure: Some(if running { 420.0 } else { 0.0 }),
         };
-        (bus, self.rotor.step(self.time).values())
+        // The same plant everywhere, but each under the weather of another day.
+        (bus, self.rotor.step(self.time + self.script.seed as Micros * 31 * HOUR).values())
     }
 }
 

@@ -43,7 +43,9 @@ def chromium() -> Iterator[Browser]:
 
 
 @contextmanager
-def visit(browser: Browser, url: str, token: str = "", refusals: tuple[int, ...] = (), **options: Any) -> Iterator[Page]:
+def visit(
+    browser: Browser, url: str, token: str = "", refusals: tuple[int, ...] = (), **options: Any
+) -> Iterator[Page]:
     """A fresh profile at the console. It must end without a dialog, a request to elsewhere, or an error in the
     browser's console, apart from pages that are meant to answer with one of `refusals`."""
     settings: dict[str, Any] = {"viewport": DESKTOP} | options

@@ -156,10 +156,18 @@ fn sensors(health: &v1::PointHealth, stale: bool) -> Markup {
     let state = |sensor: &v1::SensorHealth| view::enum_words(sensor.status().as_str_name(), 2);
     let ailing: Vec<_> = health.sensors.iter().filter(|sensor| level(sensor) > Level::Calm).collect();
     html! {
-        h3 { "Sensors " span.soft { (health.sensors.len() - ailing.len()) " of " (health.sensors.len()) " sound" @if stale { " when last heard" } } }
-        ul.modules {
-            @for sensor in &health.sensors {
-                li class=(level(sensor).class()) title=(state(sensor)) { (sensor.sensor) span.unseen { ": " (state(sensor)) } }
+        h3 { "Sensors by module " span.soft { "· " (health.sensors.len() - ailing.len()) " of " (health.sensors.len()) " sound" @if stale { " when last heard" } } }
+        div.arrays {
+            @for array in health.sensors.chunk_by(|a, b| a.array == b.array) {
+                span.soft { (array[0].array) }
+                ul.modules {
+                    @for (position, sensor) in (1..).zip(array) {
+                        li class=(level(sensor).class()) title={ (sensor.sensor) ": " (state(sensor)) } {
+                            (position) @if level(sensor) > Level::Calm { " !" }
+                            span.unseen { " " (sensor.sensor) ": " (state(sensor)) }
+                        }
+                    }
+                }
             }
         }
         @for sensor in ailing {

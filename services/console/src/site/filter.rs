@@ -87,7 +87,7 @@ fn particulars(status: &v1::FilterStatus, zone: &TimeZone) -> Markup {
     html! {
         (view::facts([
             ("Due", date(status.due_time)),
-            ("90% interval", format!("{} to {}", day(status.due_low_time), day(status.due_high_time))),
+            ("90% interval", format!("{} – {}", day(status.due_low_time), day(status.due_high_time))),
             ("Efficiency now", status.efficiency.map_or("–".to_owned(), |efficiency| format!("{efficiency:.0}%"))),
             ("In use since", date(status.campaign_start_time)),
         ]))

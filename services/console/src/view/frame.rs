@@ -23,7 +23,8 @@ pub fn page(user: &User, section: Section, title: &str, content: Markup) -> Mark
             (brand())
             (super::choices("tabs", "Main", sections.map(|(name, path, this)| (name, path.to_owned(), this == section))))
             form.who method="post" action="/sign-out" {
-                span { (user.token.holder) " · " (super::enum_words(user.token.role().as_str_name(), 1)) }
+                @let role = super::enum_words(user.token.role().as_str_name(), 1);
+                span { @if !role.eq_ignore_ascii_case(&user.token.holder) { (user.token.holder) " · " } (role) }
                 button.plain { "Sign out" }
             }
         } }

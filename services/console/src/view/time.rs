@@ -25,9 +25,15 @@ pub fn duration(length: Micros) -> String {
     match length {
         ..MINUTE => "under a minute".to_owned(),
         length if length < 2 * HOUR => format!("{} min", length / MINUTE),
-        length if length < 2 * DAY => format!("{} hours", length / HOUR),
+        length if length < 2 * DAY => format!("{} hours", (length + HOUR / 2) / HOUR),
         length => format!("{} days", (length + DAY / 2) / DAY),
     }
+}
+
+/// Two durations in one unit, rounded outwards.
+pub fn between(short: Micros, long: Micros) -> String {
+    let (unit, name) = if long < 3 * DAY { (HOUR, "hours") } else { (DAY, "days") };
+    format!("{} to {} {name}", short / unit, long.saturating_add(unit - 1) / unit)
 }
 
 pub fn ago(time: Option<Timestamp>) -> String {
