@@ -202,7 +202,13 @@ def test_the_loop_closes_through_the_real_centre(whole: Whole, box: Box, plc: Pl
     eventually(
         lambda: any((it.assumed_state["rotor_speed"], it.assumed_state["fan_speed"]) == standing for it in advice())
     )
-    eventually(lambda: "applied" in str(whole.client().call("SiteService.ListEvents", site_id="north")))
+
+    def reports() -> list[Any]:
+        return [
+            event.advice_reported for event in whole.client().call("SiteService.ListEvents", site_id="north").events
+        ]
+
+    eventually(lambda: any(report.advice_id == applied and report.applied for report in reports()))
     assert plc.beats
     whole.stop()
     await_no_beats(box, plc)
