@@ -1,5 +1,6 @@
 //! The built program, run as users run it. One binary, a module for each command.
 
+mod calibration;
 mod can;
 mod demo;
 mod server;

@@ -23,14 +23,19 @@ pub fn gateway_of<'a>(site: &'a Site, point: &Point) -> &'a str {
     site.subject(Subject::Gateway, &point.gateway).unwrap_or_default()
 }
 
-/// A model's layout under the point's own channel names: arrays go by name and modules by position. So one model can
-/// serve points that are wired differently. Where the point describes no arrays, the model's names are the channels.
-pub fn bound(point: &Point, layout: &Layout) -> Layout {
-    let rename = |theirs: &[String], ours: &[String]| {
-        let name =
-            |(place, their): (usize, &String)| ours.get(place).cloned().unwrap_or_else(|| format!("{ABSENT}{their}"));
-        theirs.iter().enumerate().map(name).collect()
+/// Our channel for each of the model's: the one of the same name, or else the next of those that are left.
+fn rename(theirs: &[String], ours: &[String]) -> Vec<String> {
+    let mut unmatched = ours.iter().filter(|name| !theirs.contains(name));
+    let ours_for = |name: &String| match ours.iter().find(|own| *own == name).or_else(|| unmatched.next()) {
+        Some(own) => own.clone(),
+        None => format!("{ABSENT}{name}"),
     };
+    theirs.iter().map(ours_for).collect()
+}
+
+/// A model's layout under the point's own channel names, so that one model can serve points that are wired
+/// differently. Where the point describes no arrays, the model's names are the channels.
+pub fn bound(point: &Point, layout: &Layout) -> Layout {
     let mut bound = layout.clone();
     if !point.arrays.is_empty() {
         for array in &mut bound.arrays {
@@ -54,10 +59,6 @@ pub fn check_fit(point: &Point, layout: &Layout) -> anyhow::Result<()> {
             "its array {name:?} has {} sensors, and the model's {}",
             own.len(),
             channels.len()
-        );
-        ensure!(
-            own.len() < channels.len() || own == *channels || !own.iter().all(|own| channels.contains(own)),
-            "its array {name:?} lists the model's sensors in another order"
         );
     }
     let (own, needed) = (point.ambients.len(), layout.ambients.len());
@@ -125,5 +126,19 @@ pub async fn stored_scans(
         api::request::at_most("scans within that time", found.len(), MAX_SCANS)?;
         let Some(next) = page.next else { return Ok((found, values)) };
         query.after = next;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn channels_are_matched_by_name_before_position() {
+        let names = |list: &str| list.split(',').map(str::to_owned).collect::<Vec<_>>();
+        for (ours, expected) in [("x,y,z", "x,y,z"), ("c,b,a", "a,b,c"), ("a,c", "a,(absent) b,c"), ("x,a,c", "a,x,c")]
+        {
+            assert_eq!(rename(&names("a,b,c"), &names(ours)), names(expected));
+        }
     }
 }

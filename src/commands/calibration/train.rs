@@ -155,6 +155,11 @@ impl Train {
         lines.extend(
             model.unusable_sensors().iter().map(|name| format!("{name} gave no usable signal and is left out")),
         );
+        if model.held_out.r2.is_none_or(|r2| r2 < 0.5) {
+            lines.push(
+                "the sensors explain under half of the reference's variation; record more gas, or for longer".into(),
+            );
+        }
         lines.push(format!("{}: {model}", self.output.display()));
         self.json.print(&summary, lines.join("\n"))
     }

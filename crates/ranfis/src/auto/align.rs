@@ -201,6 +201,7 @@ pub fn fit(recording: &Recording, name: &str, channels: Range<usize>, sample: &S
         repeats: learn_repeats(recording, channels, &mut sensors),
         sensors,
         usual_level: stats::quantile(levels, 0.5),
+        seen: None,
         usual_noise,
         bias_limit: LEAST_BIAS_LIMIT,
     })

@@ -25,6 +25,8 @@ pub struct Array {
     pub repeats: Repeats,
     /// The median level in training.
     pub usual_level: f64,
+    /// The lowest and the highest, once they are known.
+    pub seen: Option<[f64; 2]>,
     /// The median noise. No sensor counts for more than one with this much.
     pub usual_noise: f64,
     pub bias_limit: f64,
@@ -55,7 +57,7 @@ pub struct Outcome {
     pub doubt: Option<Doubt>,
     /// The share of its sensors that the level rests on.
     pub share: f64,
-    /// Whether nothing vouches for its gain.
+    /// Whether nothing vouches for its level.
     pub is_unproven: bool,
 }
 
@@ -124,7 +126,7 @@ impl Array {
             }
             *input = watch.contrast;
         }
-        self.outcome(state, votes, best)
+        self.outcome(state, votes, best, level, scatter)
     }
 
     /// Sound sensors spread apart with age and in new weather, so a sensor must also stand out from its neighbours.
@@ -218,24 +220,29 @@ impl Array {
         }
     }
 
-    fn outcome(&self, state: &State, votes: &[Vote], best: Role) -> Outcome {
+    fn outcome(&self, state: &State, votes: &[Vote], best: Role, level: f64, scatter: f64) -> Outcome {
         let count = |role| votes.iter().filter(|vote| vote.role == role).count();
         let (usable, pinned) = (self.sensors.iter().flatten().count(), count(Role::Pinned));
         let working = if best <= Role::Still { count(Role::Trusted) + count(Role::Still) } else { count(best) };
+        let disagrees = best == Role::Suspect || state.scatter > DISAGREEMENT || scatter > 2.0 * DISAGREEMENT;
+        // Rules that were learnt in nearly clean air may hardly answer to gas, so their value cannot be what shows it.
+        let height = self.seen.map_or(0.0, |[low, high]| (level - low) / (high - low));
         let doubt = Doubt::first([
+            (height > 2.0, Doubt::AboveRange),
+            (height < -3.0, Doubt::BelowRange),
             (best == Role::Absent, Doubt::NoSensors),
             (best == Role::Stuck, Doubt::Frozen),
             (pinned > 0 && pinned >= working, Doubt::Saturated),
             (state.has_lost_gain, Doubt::LostGain),
             (best == Role::Warming, Doubt::WarmingUp),
             (2 * working < usable || (working < 2 && usable >= 2), Doubt::TooFewSensors),
-            (best == Role::Suspect || state.scatter > DISAGREEMENT, Doubt::SensorsDisagree),
+            (disagrees, Doubt::SensorsDisagree),
             (state.is_unverified, Doubt::Unverified),
         ]);
         Outcome {
             doubt,
             share: working.max(1) as f64 / usable.max(1) as f64,
-            is_unproven: state.has_lost_gain || state.is_unverified,
+            is_unproven: disagrees || state.has_lost_gain || state.is_unverified,
         }
     }
 }

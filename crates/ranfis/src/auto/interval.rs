@@ -19,6 +19,8 @@ use crate::{
 const ONE_TRIAL: Micros = 8 * HOUR;
 /// The share of a reading by which unchecked sensors may drift in a month.
 const DRIFT_A_MONTH: f64 = 0.03;
+/// The share by which it may be off at best.
+const LEAST_SHARE: f64 = 0.01;
 /// The share of the way beyond the calibrated range by which a value may be off.
 const EXTRAPOLATION: f64 = 0.25;
 
@@ -126,7 +128,7 @@ impl Interval {
         let beyond = (value - high).max(low - value).max(0.0);
         // A check restores the gain, but not the shape of the curve.
         let months = (now.unchecked as f64 + now.age as f64 / 4.0) / (30 * DAY) as f64;
-        let drift = DRIFT_A_MONTH * months * (value.abs() + 0.1 * (high - low));
+        let drift = (DRIFT_A_MONTH * months).hypot(LEAST_SHARE) * (value.abs() + 0.1 * (high - low));
         (variance + (EXTRAPOLATION * (1.0 + unseen) * beyond).powi(2) + drift.powi(2) + untried + unproven).sqrt()
     }
 }

@@ -46,6 +46,8 @@ pub struct Problem<'a> {
     pub local: &'a [usize],
     /// How many independent trials the rows are worth.
     pub trials: f64,
+    /// An error too small to mean anything. To win below it, a fit would learn the very course of the gas.
+    pub least_error: f64,
 }
 
 /// One placement of the bells, with its moments summed.
@@ -117,7 +119,9 @@ impl<'a> Design<'a> {
 
     fn errors(&self, rungs: Rungs) -> Errors {
         let fits = self.both.held_out_fits(&self.penalties(rungs));
-        let error = |folds: &Folds| fits.as_ref().map_or(f64::INFINITY, |fits| folds.error(fits));
+        let error = |folds: &Folds| {
+            fits.as_ref().map_or(f64::INFINITY, |fits| folds.error(fits).hypot(self.problem.least_error))
+        };
         Errors { whole: error(&self.whole), depleted: error(&self.depleted) }
     }
 
@@ -184,7 +188,8 @@ impl Problem<'_> {
     /// `level` and `ambients` are the inputs that bells may be laid over; without a level there is one rule.
     pub fn solve(&self, level: Option<usize>, ambients: &[usize]) -> Option<Choice> {
         let mut rungs = [0; 8];
-        rungs[Kind::Level as usize] = 5;
+        // Where a trend could stand in for the level, it is the level that holds for other courses of the gas.
+        rungs[Kind::Level as usize] = LADDER.len() - 1;
         let mut design = Design::new(self, Vec::new());
         design.tune_inputs(&mut rungs);
         let mut errors = design.tune_inputs(&mut rungs);

@@ -22,6 +22,8 @@ const FIT_ROWS: usize = 12_000;
 const DEPLETIONS: usize = 60;
 /// A trend is used only where the recording is this many times longer than its time constant.
 const TREND_REPEATS: f64 = 20.0;
+/// No analyser is better than this share of its range.
+const REFERENCE_ERROR: f64 = 0.005;
 
 fn longest_trend(conditions: &Conditions) -> f64 {
     conditions.covered as f64 / conditions.period as f64 / TREND_REPEATS
@@ -95,8 +97,9 @@ struct Lesson<'a> {
 struct Learnt {
     head: Head,
     scores: Scores,
-    /// The range of the reference values that it was fitted to.
+    /// The range of the reference values that it was fitted to, and of its leader's level.
     range: [f64; 2],
+    levels: [f64; 2],
 }
 
 impl Lesson<'_> {
@@ -119,14 +122,14 @@ impl Lesson<'_> {
         ambients.chain(arrays.iter().flat_map(of_array)).collect()
     }
 
-    /// The rows that have every input, less those where a level is so far from all others that it must be a spike.
+    /// The rows that have every input, less the spikes: a level far from all others, beside an ordinary reference.
     fn usable_rows(&self, inputs: &[usize], arrays: &[usize]) -> Vec<usize> {
         let mut rows: Vec<_> = (0..self.whole.targets.len()).filter(|&row| self.whole.has(row, inputs)).collect();
+        let [least, most] = stats::quantiles(self.whole.targets.iter().copied(), [0.01, 0.99]);
         for level in arrays.iter().map(|&array| self.front.inputs_of(array).start) {
             let [low, high] = stats::quantiles(self.whole.column(level), [0.01, 0.99]);
-            rows.retain(|&row| {
-                (self.whole.row(row)[level] - (low + high) / 2.0).abs() <= (4.0 * (high - low)).max(8.0)
-            });
+            let is_far = |row| (self.whole.row(row)[level] - (low + high) / 2.0).abs() > (4.0 * (high - low)).max(8.0);
+            rows.retain(|&row| !is_far(row) || self.whole.targets[row] > 2.0 * most - least);
         }
         rows
     }
@@ -150,12 +153,16 @@ impl Lesson<'_> {
 
         let (mut rows, trials) = (self.usable_rows(&inputs, arrays), self.front.trials);
         let (whole, depleted) = versions(&rows)?;
-        let mut gross = Problem { whole: &whole, depleted: &depleted, kinds: &kinds, local: &local, trials }
-            .gross_errors(level)
-            .into_iter();
+
+        let mut gross =
+            Problem { whole: &whole, depleted: &depleted, kinds: &kinds, local: &local, trials, least_error: 0.0 }
+                .gross_errors(level)
+                .into_iter();
         rows.retain(|_| gross.next() != Some(true));
         let (kept, depleted) = versions(&rows)?;
-        let problem = Problem { whole: &kept, depleted: &depleted, kinds: &kinds, local: &local, trials };
+        let [low, high] = stats::quantiles(kept.targets.iter().copied(), [0.001, 0.999]);
+        let least_error = REFERENCE_ERROR * (high - low);
+        let problem = Problem { whole: &kept, depleted: &depleted, kinds: &kinds, local: &local, trials, least_error };
         let choice = problem
             .solve(self.has_rules.then_some(level), &ambients[..ambients.len().min(3)])
             .ok_or(Error::Singular)?;
@@ -168,6 +175,7 @@ impl Lesson<'_> {
             head: Head { anfis: widened(choice.anfis, &inputs, self.front.inputs()), leader, interval },
             scores: Scores::of(pairs()).ok_or(Error::Singular)?,
             range: stats::quantiles(kept.targets.iter().copied(), [0.0, 1.0]),
+            levels: stats::quantiles(kept.column(level), [0.0, 1.0]),
         })
     }
 }
@@ -189,10 +197,11 @@ pub fn train(
     has_rules: bool,
     progress: Progress,
 ) -> Result<(Model, Scores), Error> {
-    let front = fit_front(recording, conditions)?;
+    let mut front = fit_front(recording, conditions)?;
     progress(0.15);
     let (whole, depleted) = rayon::join(|| examples(&front, recording, false), || examples(&front, recording, true));
     progress(0.3);
+
     let lesson = Lesson { front: &front, conditions, whole, depleted, has_rules };
 
     let arrays: Vec<_> = (0..front.arrays.len()).collect();
@@ -209,6 +218,9 @@ pub fn train(
 
     if range[0] < range[1] {
         conditions.range = range;
+    }
+    for (array, learnt) in front.arrays.iter_mut().zip(&learnt) {
+        array.seen = Some(learnt.levels).filter(|[low, high]| low < high);
     }
     let alone = learnt.into_iter().map(|learnt| learnt.head).collect();
     Ok((Model { front, alone, joint: joint.map(|joint| joint.head) }, scores))

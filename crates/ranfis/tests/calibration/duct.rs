@@ -95,7 +95,7 @@ impl Point {
         let (times, mut values, truth) = self.duct.log(duration);
         let step = |(scan, time): (&mut [f64], Micros)| {
             tamper(scan);
-            self.model.step(&mut self.state, time, scan)
+            self.model.step(&mut self.state, time, &scan[..self.model.layout.width()])
         };
         let width = values.len() / times.len();
         Run { estimates: values.chunks_exact_mut(width).zip(times).map(step).collect(), truth }

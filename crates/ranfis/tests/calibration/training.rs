@@ -3,9 +3,9 @@ use domain::{
     time::{DAY, HOUR, MINUTE},
 };
 use ranfis::{Array, Condition, Doubt, Error, Layout, Method, Model, PaperSettings, Recording, Trial, train};
-use simulator::array::{Fault, SensorType::*};
+use simulator::array::{Air, Fault, SensorType::*};
 
-use crate::duct::{ALL_TYPES, Duct, MQ135, PERIOD, Point};
+use crate::duct::{ALL_TYPES, Duct, MQ135, PERIOD, Point, air};
 
 #[test]
 fn a_curved_array_gets_several_rules_and_beats_one() {
@@ -55,6 +55,30 @@ fn faults_in_the_training_data_are_not_learnt() {
     let rmse = point.run(DAY).rmse();
     assert!(rmse < 1.4 * MQ135.clone().run(DAY).rmse(), "{rmse}");
     assert_eq!(point.conditions()[..3], [Condition::NotCalibrated, Condition::Sound, Condition::Sound]);
+}
+
+/// Trains on a day in which the gas is `ppm` of the row's number.
+fn trained_on(ppm: impl Fn(i64) -> f64) -> Point {
+    let mut duct = Duct::new(&[Pid], 1);
+    let (times, truth): (Vec<_>, Vec<_>) = (1..=8000).map(|row| (row * PERIOD, ppm(row))).unzip();
+    let values: Vec<_> =
+        times.iter().zip(&truth).flat_map(|(&time, &ppm)| duct.scan_in(Air { ppm, ..air(time) })).collect();
+    let model =
+        train(&Recording::new(duct.layout(), &times, &values, &truth).unwrap(), &Method::Auto, &|_| ()).unwrap();
+    Point { duct, state: model.start(), model }
+}
+
+#[test]
+fn a_model_from_clean_air_never_calls_gas_good() {
+    let run = trained_on(|row| 0.01 * (row % 7) as f64).run(DAY);
+    assert_eq!(run.share(|estimate, truth| truth > 10.0 && estimate.quality == Quality::Good), 0.0);
+}
+
+#[test]
+fn a_few_short_bursts_are_enough_to_learn_from() {
+    let burst = |row: i64| if row % 1500 < 12 { 200.0 * (row % 1500) as f64 / 11.0 } else { 0.0 };
+    let run = trained_on(|row| burst(row + 700)).run(DAY);
+    assert!(run.rmse() < 5.0 && run.good() > 0.95, "{} {}", run.rmse(), run.good());
 }
 
 #[test]
