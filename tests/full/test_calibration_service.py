@@ -72,7 +72,8 @@ class Duct:
 
     def check(self, ppm, stated=None):
         began = pd.Timestamp(self.now, unit="s")
-        ended = self.run(20, ppm=ppm).time.iloc[-1]
+        self.run(20, ppm=ppm)
+        ended = pd.Timestamp(self.now, unit="s")
         return self.command("check", "--gas", stated or ppm, "--from", began.isoformat(), "--to", ended.isoformat())
 
     def health(self):
@@ -123,7 +124,7 @@ def test_checks_and_swaps_outlive_a_restart_and_equal_the_file_command(whole, tm
     assert no_gas.returncode == 1 and "did not respond" in no_gas.stderr
     began = pd.Timestamp(duct.now, unit="s")
     assert "50% of their gain" in duct.check(80).stderr
-    ended = pd.Timestamp(duct.now - STEP, unit="s")
+    ended = pd.Timestamp(duct.now, unit="s")
     assert rmse(duct.run(HOUR)) < 1.5
 
     whole.stop()
@@ -143,7 +144,7 @@ def test_checks_and_swaps_outlive_a_restart_and_equal_the_file_command(whole, tm
     whole.cli.run("export", "scans", "--site", "north", "--from", start, "-o", tmp_path / "scans.csv")
     upkeep = ["--check", f"{began.isoformat()}..{ended.isoformat()}=80", "--replaced", f"{swapped.isoformat()}=pid_2"]
     applied = whole.cli.run("calibration", "apply", tmp_path / "model", tmp_path / "scans.csv", *upkeep)
-    from_file = pd.read_csv(io.StringIO(applied), float_precision="round_trip")
+    from_file = pd.read_csv(io.StringIO(applied), converters={"value": float, "high": float})
     live = duct.client.records("Readings", "north", start_time={"seconds": since})
     assert from_file.value.tolist() == [reading.value for reading in live]
     assert from_file.high.tolist() == [reading.high for reading in live]

@@ -47,7 +47,8 @@ impl Tape {
     fn push(&self, site: usize, start: Micros, sequences: std::ops::Range<usize>) -> PushScansRequest {
         let scan = |sequence: usize| {
             let place = (site * 7919 % (TAPE_SCANS / 2) + sequence) % TAPE_SCANS;
-            let values = [&self.ducts[place][..], if sites::has_plant(site) { &self.plants[place] } else { &[] }].concat();
+            let values =
+                [&self.ducts[place][..], if sites::has_plant(site) { &self.plants[place] } else { &[] }].concat();
             Scan { time: api::timestamp(start + sequence as i64 * PERIOD), clock: ClockQuality::Good.into(), values }
         };
         let (first_sequence, scans): (_, Vec<_>) = (sequences.start as u64, sequences.map(scan).collect());
@@ -71,7 +72,12 @@ async fn send(hub: &Connection, push: impl Fn() -> PushScansRequest) -> anyhow::
     anyhow::bail!("the hub took nothing in 50 tries")
 }
 
-pub async fn live(subscriber: Connection, connections: &[Connection], sites: usize, span: Micros) -> anyhow::Result<Value> {
+pub async fn live(
+    subscriber: Connection,
+    connections: &[Connection],
+    sites: usize,
+    span: Micros,
+) -> anyhow::Result<Value> {
     let (tape, scans) = (Tape::record(), (span / PERIOD) as usize);
     let mut live = LiveServiceClient::new(subscriber);
     let mut readings = live.subscribe_readings(SubscribeReadingsRequest::default()).await?.into_inner();
@@ -84,7 +90,11 @@ pub async fn live(subscriber: Connection, connections: &[Connection], sites: usi
             for sequence in 0..scans {
                 sleep(Duration::from_micros((start + sequence as i64 * PERIOD - now()).max(0) as u64)).await;
                 let status = ((sequence + site) % 15 == 0).then(GatewayStatus::default);
-                send(&hub, || PushScansRequest { status: status.clone(), ..tape.push(site, start, sequence..sequence + 1) }).await?;
+                send(&hub, || PushScansRequest {
+                    status: status.clone(),
+                    ..tape.push(site, start, sequence..sequence + 1)
+                })
+                .await?;
             }
             anyhow::Ok(())
         });

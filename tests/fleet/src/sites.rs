@@ -37,7 +37,11 @@ pub fn duct(start: Micros, step: Micros, seed: u64) -> impl Iterator<Item = (Mic
     let mut modules = Modules::new(MODULES, HARDWARE_SEED);
     (start..).step_by(step as usize).map(move |time| {
         let day = (time % DAY) as f64 / DAY as f64 * std::f64::consts::TAU;
-        let air = Air { ppm: booth.step(step).concentration, temperature: 22.0 + 4.0 * day.sin(), humidity: 50.0 + 12.0 * day.cos() };
+        let air = Air {
+            ppm: booth.step(step).concentration,
+            temperature: 22.0 + 4.0 * day.sin(),
+            humidity: 50.0 + 12.0 * day.cos(),
+        };
         let samples = modules.sample(step, air);
         let modules = std::array::from_fn(|module| Some(samples[module]));
         (time, air.ppm, BusValues { modules, fan_current: Some(6.0), diff_pressure: Some(420.0) })
@@ -49,7 +53,8 @@ fn calibration_model(trained_at: Micros) -> anyhow::Result<Vec<u8>> {
         let channels = (1..=MODULES).map(|module| format!("{}_{module}", kind.name())).collect();
         ranfis::Array { name: kind.name().to_owned(), channels }
     };
-    let layout = ranfis::Layout { arrays: SensorType::ALL.map(array).into(), ambients: vec!["temp_1".into(), "rh_1".into()] };
+    let layout =
+        ranfis::Layout { arrays: SensorType::ALL.map(array).into(), ambients: vec!["temp_1".into(), "rh_1".into()] };
     let place = |name: &str| frames::channels().iter().position(|channel| channel.name == name);
     let places: Vec<_> = layout.channels().filter_map(place).collect();
     let (mut times, mut values, mut reference) = (Vec::new(), Vec::new(), Vec::new());

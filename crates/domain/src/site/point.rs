@@ -104,3 +104,33 @@ impl Point {
         self.limits.iter().for_each(|limit| limit.check(self, problems));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn site(keys: &str) -> Result<Site, String> {
+        let text = format!("id = 's'\n[[gateway]]\nid = 'g'\n[[point]]\nid = 'p'\n{keys}");
+        Site::from_toml(&text).map_err(|error| error.to_string())
+    }
+
+    #[test]
+    fn an_array_is_a_pattern_or_a_list() {
+        let site = site("modules = 2\narrays = { pid = 'pid_{n}', mos = ['a'] }").unwrap();
+        assert_eq!(site.points[0].array("pid").unwrap(), ["pid_1", "pid_2"]);
+        assert_eq!(site.points[0].array("mos").unwrap(), ["a"]);
+    }
+
+    #[test]
+    fn sensors_that_cannot_be_right_are_refused() {
+        for (keys, cause) in [
+            ("arrays = { pid = 'pid_{n}' }", "`modules`"),
+            ("modules = 2\narrays = { pid = 'pid' }", "named twice"),
+            ("analyser = 'fid'\narrays = { pid = ['a'] }", "both"),
+            ("running = { by = 'plc', channel = 'on', above = 1 }", "above"),
+            ("running = { by = 'fan_current', channel = 'fan', above = nan }", "above zero"),
+        ] {
+            assert!(site(keys).unwrap_err().contains(cause), "{keys}");
+        }
+    }
+}

@@ -59,6 +59,8 @@ pub struct Outcome {
     pub share: f64,
     /// Whether nothing vouches for its level.
     pub is_unproven: bool,
+    /// How far its level is above the highest of training, in widths of that range.
+    pub excess: f64,
 }
 
 fn median_of(values: impl Iterator<Item = f64>) -> f64 {
@@ -242,6 +244,7 @@ impl Array {
         Outcome {
             doubt,
             share: working.max(1) as f64 / usable.max(1) as f64,
+            excess: (height - 1.0).max(0.0),
             is_unproven: disagrees || state.has_lost_gain || state.is_unverified,
         }
     }

@@ -125,7 +125,7 @@ impl Interval {
             if array.is_unproven { (UNPROVEN * (value.abs() + self.usual_value) / 2.0).powi(2) } else { 0.0 };
 
         let [low, high] = conditions.range;
-        let beyond = (value - high).max(low - value).max(0.0);
+        let beyond = (value - high).max(low - value).max(array.excess * (high - low));
         // A check restores the gain, but not the shape of the curve.
         let months = (now.unchecked as f64 + now.age as f64 / 4.0) / (30 * DAY) as f64;
         let drift = (DRIFT_A_MONTH * months).hypot(LEAST_SHARE) * (value.abs() + 0.1 * (high - low));

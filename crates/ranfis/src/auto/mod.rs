@@ -184,7 +184,8 @@ impl Model {
             count if count == opinions.len() => {
                 let arrays = || summary.arrays[..count].iter();
                 let share = arrays().map(|array| array.share).fold(1.0, f64::min);
-                ask(joint, Outcome { doubt, share, is_unproven: arrays().any(|array| array.is_unproven) })
+                let is_unproven = arrays().any(|array| array.is_unproven);
+                ask(joint, Outcome { doubt, share, is_unproven, ..summary.arrays[joint.leader] })
             }
             _ => {
                 let doubt = doubt.into_iter().chain([Doubt::TooFewSensors]).min();

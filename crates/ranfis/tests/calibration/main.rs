@@ -6,3 +6,4 @@ mod jang;
 mod reference;
 mod training;
 mod upkeep;
+mod visits;
