@@ -41,6 +41,7 @@ dist:
 	rm -rf dist/$(ARCHIVE)
 	mkdir -p dist/$(ARCHIVE)/completions
 	cp $(TARGET)/release/vocfleet $(TARGET)/release/vocfleet-gateway dist/$(ARCHIVE)
+	cp services/can-gateway/vocfleet-gateway.service services/can-gateway/gateway.example.toml dist/$(ARCHIVE)
 	cp -r README.md LICENSE CHANGELOG.md docs examples proto dist/$(ARCHIVE)
 	for shell in bash zsh fish; do \
 		$(TARGET)/release/vocfleet completions $$shell > dist/$(ARCHIVE)/completions/vocfleet.$$shell; \

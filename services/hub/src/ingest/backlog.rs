@@ -6,7 +6,7 @@ use pipeline::{Topic, shard_of};
 use runtime::Context;
 use tokio::{
     sync::{Mutex, MutexGuard},
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tonic::Status;
 
@@ -22,14 +22,14 @@ pub struct Backlog {
     context: Context,
     view: Arc<View>,
     /// For each shard, the positions of its last runs of backlog. Waiters get the lock in the order that they came.
-    shards: Vec<Mutex<VecDeque<i64>>>,
+    shards: Vec<Mutex<VecDeque<(i64, Instant)>>>,
 }
 
-pub struct Turn<'a>(MutexGuard<'a, VecDeque<i64>>);
+pub struct Turn<'a>(MutexGuard<'a, VecDeque<(i64, Instant)>>);
 
 impl Turn<'_> {
     pub fn ends_at(mut self, position: i64) {
-        self.0.push_back(position);
+        self.0.push_back((position, Instant::now()));
     }
 }
 
@@ -46,10 +46,10 @@ impl Backlog {
         let turn = async {
             let mut ahead = self.shards[shard as usize].lock().await;
             loop {
-                // Positions beyond the journal's end are from before a restored backup.
-                let open =
-                    self.view.position(Topic::Readings, shard) + 1..=self.view.position(Topic::Scans, shard) + 64;
-                ahead.retain(|position| open.contains(position));
+                let (done, end) = (self.view.position(Topic::Readings, shard), self.view.position(Topic::Scans, shard));
+                // A position that stays beyond the journal's end is from before a restored backup.
+                ahead
+                    .retain(|(position, sent)| *position > done && (*position <= end || sent.elapsed() < PATIENCE / 2));
                 if ahead.len() < RUNS_AHEAD {
                     return Some(Turn(ahead));
                 }
