@@ -125,10 +125,13 @@ impl Interval {
             if array.is_unproven { (UNPROVEN * (value.abs() + self.usual_value) / 2.0).powi(2) } else { 0.0 };
 
         let [low, high] = conditions.range;
-        let beyond = (value - high).max(low - value).max(array.excess * (high - low));
+        let beyond = (value - high).max(low - value).max(0.0);
+        // The signal's own excess says where the gas would be if it went on as in training; the rules may say less.
+        let shortfall = (array.excess * (high - low) - beyond).max(0.0);
+        let beyond = EXTRAPOLATION * (1.0 + unseen) * beyond + shortfall;
         // A check restores the gain, but not the shape of the curve.
         let months = (now.unchecked as f64 + now.age as f64 / 4.0) / (30 * DAY) as f64;
         let drift = (DRIFT_A_MONTH * months).hypot(LEAST_SHARE) * (value.abs() + 0.1 * (high - low));
-        (variance + (EXTRAPOLATION * (1.0 + unseen) * beyond).powi(2) + drift.powi(2) + untried + unproven).sqrt()
+        (variance + beyond.powi(2) + drift.powi(2) + untried + unproven).sqrt()
     }
 }
