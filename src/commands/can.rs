@@ -51,7 +51,12 @@ impl Decode {
         let interfaces: Vec<_> = self.log.interfaces().map(|(name, _)| name.as_bytes()).collect();
         let mut csv = self.output.csv(&["time", "message", "signal", "value"])?;
         let (mut tally, mut time, mut digits) = (Tally::default(), String::new(), itoa::Buffer::new());
-        while let Some(entry) = reader.next_entry().with_context(|| self.log.name())? {
+        loop {
+            // Rows from a live bus show as they come.
+            if reader.has_caught_up() && tally.decoded > 0 {
+                csv.flush()?;
+            }
+            let Some(entry) = reader.next_entry().with_context(|| self.log.name())? else { break };
             let wanted = interfaces.is_empty() || interfaces.contains(&entry.interface);
             let Some(message) = wanted.then(|| dbc.identify(&entry.frame, &mut tally)).flatten() else { continue };
             let message = &dbc.messages()[message];
@@ -82,12 +87,15 @@ impl Decode {
     }
 
     fn scans(&self) -> anyhow::Result<Vec<String>> {
-        let mut log = self.log.scans()?;
+        let (mut log, live) = (self.log.scans()?, self.log.name() == "-");
         let channels = log.scanner().channels().iter().map(|channel| channel.name.as_str());
         let mut csv = self.output.csv(&["time"].into_iter().chain(channels).collect::<Vec<_>>())?;
         while let Some(scan) = log.next_scan().with_context(|| self.log.name())? {
             let row = if log.has_times() { csv.time(scan.time) } else { csv.verbatim("") };
             scan.values.iter().fold(row, |row, value| row.number(*value)).end_row()?;
+            if live {
+                csv.flush()?;
+            }
         }
         csv.finish()?;
         Ok(log.remarks())

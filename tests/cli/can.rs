@@ -1,3 +1,8 @@
+use std::{
+    io::{BufRead, BufReader, Write},
+    process::Stdio,
+};
+
 use crate::support::Desk;
 
 const DBC: &str =
@@ -24,6 +29,19 @@ fn a_row_for_each_scan_with_nothing_carried_over() {
     let expected =
         "time,ppm,temp\n2023-11-14T22:13:20.0001Z,1.5,-5.0\n2023-11-14T22:14:20Z,,20.0\n2023-11-14T22:15:20Z,2.0,\n";
     assert_eq!(desk().run("can decode bus.log --dbc m.dbc --wide"), expected);
+}
+
+#[test]
+fn rows_from_a_pipe_show_while_it_is_still_open() {
+    let desk = desk();
+    for (flag, first_row) in [("", "1700000000.000100,Gas"), ("--wide", "2023-11-14T22:13:20.0001Z,1.5")] {
+        let mut command = desk.command(&format!("can decode - --dbc m.dbc {flag}"));
+        let mut process = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        process.stdin.as_ref().unwrap().write_all(LOG.as_bytes()).unwrap();
+        let row = BufReader::new(process.stdout.as_mut().unwrap()).lines().nth(1).unwrap().unwrap();
+        assert!(row.starts_with(first_row), "{row}");
+        assert!(process.wait().unwrap().success());
+    }
 }
 
 #[test]

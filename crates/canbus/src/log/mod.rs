@@ -5,7 +5,7 @@ mod scans;
 #[cfg(test)]
 mod tests;
 
-use std::io::{self, BufRead, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
 use domain::{Micros, time::SECOND};
 use jiff::tz::TimeZone;
@@ -101,6 +101,13 @@ impl<R: BufRead> LogReader<R> {
             _ if self.frames == 0 => Err(LogError::Empty),
             _ => Ok(()),
         }
+    }
+}
+
+impl<R> LogReader<BufReader<R>> {
+    /// Whether all that has come is read, so that the next line may have to be waited for.
+    pub fn has_caught_up(&self) -> bool {
+        self.input.buffer().is_empty()
     }
 }
 
