@@ -3,6 +3,7 @@
 mod calibration;
 mod can;
 mod demo;
+mod report;
 mod server;
 mod support;
 mod usage;

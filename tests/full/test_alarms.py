@@ -22,7 +22,7 @@ def smtp():
 @pytest.fixture(scope="module")
 def vocfleet(vocfleet, smtp):
     mail = {"VOCFLEET_SMTP_URL": f"smtp://{smtp.address}", "VOCFLEET_MAIL_FROM": "vocfleet <alarms@example.com>"}
-    return vocfleet.with_env(**mail, VOCFLEET_DIGEST_SECONDS="8", NO_PROXY="127.0.0.1")
+    return vocfleet.with_env(**mail, VOCFLEET_DIGEST_SECONDS="5", NO_PROXY="127.0.0.1")
 
 
 @pytest.fixture
@@ -77,7 +77,9 @@ def test_an_alarm_is_delayed_sent_despite_refusals_acknowledged_and_cleared(cent
     operator = centre.cli.with_env(VOCFLEET_TOKEN=centre.new_token("operator", "north"))
     operator.run("alarm", "ack", "north/1", "--note", "=carbon ordered")
     centre.cli.run("alarm", "ack", "north/1")
-    assert [(row["acknowledged_by"], row["note"]) for row in alarms(centre)] == [("a test's operator", "'=carbon ordered")]
+    assert [(row["acknowledged_by"], row["note"]) for row in alarms(centre)] == [
+        ("a test's operator", "'=carbon ordered")
+    ]
     neighbour = centre.client(centre.new_token("viewer", "south"))
     assert not neighbour.call("AlarmService.ListAlarms").alarms
 
@@ -89,7 +91,8 @@ def test_an_alarm_is_delayed_sent_despite_refusals_acknowledged_and_cleared(cent
     centre.cli.run("verify", "--site", "north")
 
 
-def test_a_drained_backlog_is_one_digest_marked_as_past(centre, mail):
+def test_a_drained_backlog_is_one_digest_marked_as_past(distributed, mail):
+    centre = distributed
     stack = Stack(centre, "north", point="limit = [{ value = 50 }]")
     centre.cli.run("alarm", "recipient", "add", "kim@example.com")
     start = time.time() // 3600 * 3600 - 3 * 86400
@@ -127,7 +130,8 @@ def repeating(action):
         thread.join()
 
 
-def test_a_dead_uplink_is_one_alarm_and_so_is_a_central_outage(centre, hook):
+def test_a_dead_uplink_is_one_alarm_and_so_is_a_central_outage(distributed, hook):
+    centre = distributed
     stacks = [Stack(centre, f"s{n}", site="alarms.silent_after_minutes = 0.15") for n in range(6)]
     centre.cli.run("alarm", "recipient", "add", f"http://{hook.address}/")
     sending, reporting = list(stacks), []

@@ -1,10 +1,12 @@
 """Averages, reports and the hash chain, on simulated readings."""
 
+import hashlib
 import io
 import json
 import math
 import re
 import sqlite3
+import struct
 from contextlib import closing
 from html.parser import HTMLParser
 
@@ -87,17 +89,21 @@ def test_a_report_s_figures_equal_those_worked_out_from_the_exported_readings(re
     centre = request.getfixturevalue(size)
     start = pd.Timestamp(month, tz=ZONE)
     end = start + pd.offsets.MonthBegin()
-    stack = Stack(centre, "north", site=f"timezone = '{ZONE}'", point=f"airflow = 12000\nstart_up_minutes = 9\n{LIMITS}")
+    stack = Stack(
+        centre, "north", site=f"timezone = '{ZONE}'", point=f"airflow = 12000\nstart_up_minutes = 9\n{LIMITS}"
+    )
     scans = simulate(start, end)
     # Part of a day arrives after the rest, and lands among readings that are stored already.
     late = scans[3000:3200:2]
-    stack.push([scan for scan in scans if scan[0] not in {time for time, *_ in late}])
-    eventually(lambda: len(stored(centre, "north", "day")) >= 33)
+    stack.push(scans[:3000] + scans[3001:3200:2] + scans[3200:])
+    eventually(lambda: len(stored(centre, "north", "day")) >= 32)
     stack.push(late)
     eventually(lambda: any(day["revision"] == "2" for day in stored(centre, "north", "day")))
 
     report = Report(centre.cli.run("report", "issue", "--site", "north", "--month", month))
-    exported = eventually(lambda: (text := centre.cli.run("export", "--site", "north")).count("\n") > len(scans) and text)
+    exported = eventually(
+        lambda: (text := centre.cli.run("export", "--site", "north")).count("\n") > len(scans) and text
+    )
     hours, days, minutes = by_the_rules(exported, start, end)
     assert odd_day in set(days.hours)
     assert set(hours.status) == {"valid", "left_out", "no_data", "bad_readings", "unknown_state"}
@@ -129,7 +135,10 @@ def test_a_report_s_figures_equal_those_worked_out_from_the_exported_readings(re
     means = [float(day["mean"] or "nan") for day in stored(centre, "north", "day", *in_month)]
     assert means == pytest.approx(list(days["mean"] * MG_CARBON_PER_PPM), nan_ok=True)
     for length, period, count in [(3600, "MINUTE", 15), (7 * 86400, "HOUR", None), (365 * 86400, "DAY", 32)]:
-        span = {"start_time": {"seconds": int(start.timestamp())}, "end_time": {"seconds": int(start.timestamp()) + length}}
+        span = {
+            "start_time": {"seconds": int(start.timestamp())},
+            "end_time": {"seconds": int(start.timestamp()) + length},
+        }
         series = centre.client().call("HistorianService.GetSeries", site_id="north", **span)
         assert series.period == ["MINUTE", "HOUR", "DAY"].index(period) + 1
         assert len(series.averages) == count or count is None
@@ -137,13 +146,16 @@ def test_a_report_s_figures_equal_those_worked_out_from_the_exported_readings(re
 
 
 MAY = int(pd.Timestamp("2026-05-04T10:00Z").timestamp())
+# A reading on the next day ends the periods before it at once.
+NEXT_DAY = [(MAY + 86400, 0, 0)]
 
 
 def hours_at(first, *values):
     return [(MAY + (first + n) * 3600 + s, value, 1) for n, value in enumerate(values) for s in range(0, 3600, 600)]
 
 
-def test_an_issued_report_is_frozen_and_a_reissue_lists_what_changed(centre):
+def test_an_issued_report_is_frozen_and_a_reissue_lists_what_changed(distributed):
+    centre = distributed
     stack = Stack(centre, "north", point="limit = [{ value = 20 }]")
     stack.push(hours_at(0, 10, 10) + hours_at(3, 10))
     eventually(lambda: stored(centre, "north", "day"))
@@ -156,7 +168,9 @@ def test_an_issued_report_is_frozen_and_a_reissue_lists_what_changed(centre):
     centre.apply(stack.description.replace("value = 20", "value = 99"))
     stack.push([(time + 1, value, running) for time, value, running in hours_at(1, 50)])
     eventually(lambda: stored(centre, "north", "day")[0]["revision"] == "2")
-    hour = [(row["mean"], row["revision"], row["exceeds"]) for row in stored(centre, "north", "hour", "--all-revisions")]
+    hour = [
+        (row["mean"], row["revision"], row["exceeds"]) for row in stored(centre, "north", "hour", "--all-revisions")
+    ]
     assert hour[1:3] == [("10.0", "1", "0"), ("30.0", "2", "1")]
     assert centre.cli.run("report", "get", *flags) == first
 
@@ -202,7 +216,9 @@ def test_verify_finds_a_changed_removed_or_added_record(centre):
     centre.stop(*names)
     centre.start() if names == ["up"] else centre.start("historian")
     page = eventually(
-        lambda: centre.cli.attempt("report", "issue", "--site", "north", "--month", "2026-05", "--format", "html").stdout
+        lambda: (
+            centre.cli.attempt("report", "issue", "--site", "north", "--month", "2026-05", "--format", "html").stdout
+        )
     )
     head = re.search(r"--head (\d+:[0-9a-f]{64})", page)[1]
 
@@ -224,7 +240,11 @@ def test_verify_finds_a_changed_removed_or_added_record(centre):
         ("alarms", "DELETE FROM {}", "alarm 1 of north was removed"),
         ("alarms", "UPDATE {} SET acknowledged_by = 'Kim'", "alarm 1 of north was changed"),
         ("events", "UPDATE {} SET who = 'Kim'", "was changed"),
-        ("events", "INSERT INTO {} SELECT 99, site_id, '', who, 0, 0, summary, message FROM kept", "99 of north was added"),
+        (
+            "events",
+            "INSERT INTO {} SELECT 99, site_id, '', who, 0, 0, summary, message FROM kept",
+            "99 of north was added",
+        ),
         ("site_revisions", "UPDATE {} SET description = description || ' '", "description 1 of north was changed"),
         ("reports", "UPDATE {} SET html = csv", "report 1 of north was changed"),
         ("ledger", "DELETE FROM {} WHERE kind = 'alarm'", "removed"),
@@ -252,8 +272,8 @@ class Elements(HTMLParser):
 def test_a_site_s_name_stays_text_in_pages_and_spreadsheets(whole):
     names = {"east": "<script>alert(1)</script>", "west": "=1+1"}
     for site, name in names.items():
-        Stack(whole, site, name, "group = 'shops'\nsimulated = true").push(hours_at(0, 10))
-        eventually(lambda site=site: stored(whole, site, "day"))
+        Stack(whole, site, name, "group = 'shops'\nsimulated = true").push(hours_at(0, 10) + NEXT_DAY)
+    eventually(lambda: all(stored(whole, site, "day") for site in names))
     for scope in [("--site", "east"), ("--group", "shops")]:
         page = Elements(whole.cli.run("report", "issue", *scope, "--month", "2026-05", "--format", "html"))
         assert "script" not in page.tags and names["east"] in page.text and "simulated data" in page.text
@@ -262,3 +282,64 @@ def test_a_site_s_name_stays_text_in_pages_and_spreadsheets(whole):
     assert not any(cell.startswith(("=", "+", "@")) for row in sheet for cell in row.values())
     for row in [row for row in sheet if row["item"] == "head"]:
         whole.cli.run("verify", "--site", row["site"], "--head", row["note"])
+
+
+def test_a_report_names_filter_changes_the_calibration_and_the_energy_saved(whole, tmp_path):
+    visit = "".join(f"{MAY + 60 * n},{n % 40},{100 + 10 * (n % 40) + n % 3}\n" for n in range(600))
+    (tmp_path / "visit.csv").write_text("time,fid,voc\n" + visit)
+    model = tmp_path / "stack.model"
+    whole.cli.run("calibration", "train", tmp_path / "visit.csv", "--reference=fid", "--array=pid=voc", "-o", model)
+    stack = Stack(
+        whole,
+        "north",
+        point="airflow = 9000\n[[bed]]\nid = 'main'\noutlet = 'stack'\ncarbon_kg = 200\nusual_inlet = 90",
+    )
+    whole.apply(stack.description.replace("analyser = 'voc'", ""))
+    model_id = whole.cli.run("model", "upload", model, "--site", "north", "--activate").strip()
+    stack.push(hours_at(0, 200, 300) + NEXT_DAY)
+    whole.cli.run("filter", "change", "--site", "north", "--time", "2026-05-04T11:00Z", "--by", "Kim")
+    for hour, saved in [(-4 * 24, 99), (0, 1.5), (1, 2.5)]:
+        row = f"'north', 'rotor', {(MAY + 3600 * hour) * 10**6}, 1, 20, {saved}, 1, 3, 'kWh'"
+        edit_database(whole, f"INSERT INTO plant_savings VALUES ({row})")
+    eventually(lambda: stored(whole, "north", "day"))
+
+    report = Report(whole.cli.run("report", "issue", "--site", "north", "--month", "2026-05"))
+    (change,) = [row for row in report.rows if row["section"] == "filter"]
+    assert (change["subject"], change["time"]) == ("main", "2026-05-04T11:00:00Z") and "Kim" in change["note"]
+    assert report.note("calibration", f"model {model_id}")
+    assert [report.value("energy", item) for item in ["saved", "low", "high", "baseline"]] == [4, 2, 6, 40]
+    page = whole.cli.run("report", "get", "--site", "north", "--month", "2026-05", "--format", "html")
+    assert all(text in page for text in ["Kim", model_id, "2.00 to 6.00"])
+
+
+def chained(previous, values):
+    """A row's hash, as docs/records.md defines it."""
+    forms = {int: struct.Struct(">q").pack, bool: struct.Struct("?").pack, str: str.encode, bytes: bytes}
+    cells = [None if value is None else forms[type(value)](value) for value in values]
+    text = b"".join(b"\0" if cell is None else b"\1" + struct.pack(">q", len(cell)) + cell for cell in cells)
+    return hashlib.sha256(previous + text).digest()
+
+
+def test_retention_drops_a_partition_and_leaves_an_anchor(distributed):
+    stack = Stack(distributed, "north")
+    # An hour that was written in January 1970.
+    row = ["north", 1, 5, "stack", 0, 1, 1, "", "idle", "ppm", "toluene", "", None, 0, 0, False, *[None] * 3, 0]
+    row += [None] * 5
+    link = f"'\\x{chained(bytes(32), [*row, b'']).hex()}'"
+    values = ", ".join("NULL" if value is None else repr(value) for value in row)
+    distributed.sql(f"""
+        CREATE TABLE hour_averages_0 PARTITION OF hour_averages FOR VALUES FROM (0) TO (10);
+        INSERT INTO hour_averages VALUES ({values}, '', {link});
+        INSERT INTO chain_heads VALUES ('hour_averages', 'north', 1, {link})""")
+    stack.push(hours_at(0, 10) + NEXT_DAY)
+    eventually(lambda: stored(distributed, "north", "day"))
+    head = distributed.cli.run("verify", "--site", "north").strip()
+
+    distributed.stop("historian")
+    distributed.sql("DELETE FROM counters WHERE name LIKE 'expired: %' OR name = 'turn: retention'")
+    distributed.start("historian")
+    eventually(lambda: distributed.sql("SELECT to_regclass('hour_averages_0') IS NULL") == [["t"]])
+    found = json.loads(
+        eventually(lambda: distributed.cli.attempt("verify", "--site=north", "--head", head, "--json").stdout)
+    )
+    assert found["problems"] == [] and found["anchors"][0].startswith("hour_averages: retention removed the first 1,")

@@ -11,13 +11,15 @@ mod hour;
 mod limits;
 pub mod report;
 pub mod silence;
+mod status;
 mod tally;
 #[cfg(test)]
 mod testing;
 
-pub use average::{Average, Band, Hours, Status, Terms};
+pub use average::{Average, Band, Terms};
 pub use averager::{Additions, Averager, Ended};
 pub use calendar::{Month, Span};
 pub use hour::HourTally;
 pub use limits::{LimitFinding, LimitWatch};
+pub use status::{Hours, Status};
 pub use tally::{Sample, Tally};

@@ -6,7 +6,7 @@ use api::{timestamp, v1};
 use domain::{Micros, time::HOUR};
 use emissions::alarm::{self, Change};
 use runtime::{AppliedSite, Context};
-use store::{Row, Transaction, params};
+use store::{Row, Transaction, Value, params};
 
 use super::Desk;
 use crate::chain::{Extension, ledger};
@@ -48,19 +48,21 @@ impl Recorder {
     pub async fn record(self, tx: &mut Transaction, desks: Vec<(&AppliedSite, &mut Desk)>) -> store::Result<()> {
         let changed = desks.iter().filter(|(_, desk)| !desk.changes.is_empty()).map(|(site, _)| site.id.as_str());
         let mut links = ledger::open(tx, &changed.collect::<Vec<_>>()).await?;
+        let mut draining = Vec::new();
         for (site, desk) in desks {
-            let mut draining = mem::take(&mut desk.draining);
+            if mem::take(&mut desk.draining) || desk.changes.iter().any(|(_, past)| *past) {
+                draining.push(Value::from(&site.id));
+            }
             desk.urgent = false;
             for (change, past) in mem::take(&mut desk.changes) {
-                draining |= past;
                 self.write(tx, &mut links, &site.id, &site.group, &change, past).await?;
             }
-            if draining {
-                let hold = "UPDATE notices SET due = $1 WHERE site_id = $2 AND past
-                            AND NOT EXISTS (SELECT 1 FROM notices WHERE site_id = $2 AND past AND created < $3)";
-                let now = links.written;
-                tx.execute(hold, params![now + self.digest_after, &site.id, now - LONGEST_HOLD]).await?;
-            }
+        }
+        let held = "SELECT site_id, MIN(created) FROM notices WHERE past AND site_id IN ({keys}) GROUP BY site_id";
+        for digest in tx.fetch_by_keys(held, &draining).await? {
+            let due = (links.written + self.digest_after).min(digest.get::<Micros>(1)? + LONGEST_HOLD);
+            let hold = "UPDATE notices SET due = $1 WHERE site_id = $2 AND past";
+            tx.execute(hold, params![due, digest.get::<String>(0)?]).await?;
         }
         links.finish(tx).await
     }

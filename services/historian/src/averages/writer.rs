@@ -137,7 +137,7 @@ impl Job<'_> {
             if last
                 .is_none_or(|last| (&last.average, last.availability, &last.tally) != (&average, availability, &tally))
             {
-                let model_id = self.basis.model_id.clone();
+                let model_id = last.map_or(&self.basis.model_id, |last| &last.model_id).clone();
                 revisions.push(Revision { average, number: number + 1, unit, solvent, model_id, availability, tally });
             }
             let until = &mut self.backlog.stored_until[period as usize];

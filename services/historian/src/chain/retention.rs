@@ -63,10 +63,13 @@ async fn leave_anchor(
     now: Micros,
 ) -> store::Result<()> {
     let (table, order) = (chained.table(), chained.order());
+    // Found from the old end, so that what stays is not read.
     let last = format!(
-        "SELECT sequence, chain FROM {table} WHERE site_id = $1 AND written < $2 ORDER BY {order} DESC LIMIT 1"
+        "SELECT sequence, chain FROM {table} WHERE site_id = $1 AND written < $2 AND {order} < COALESCE(
+             (SELECT {order} FROM {table} WHERE site_id = $1 AND written >= $2 ORDER BY {order} LIMIT 1), $3)
+         ORDER BY {order} DESC LIMIT 1"
     );
-    let Some(last) = context.db.fetch_optional(&last, params![site, before]).await? else { return Ok(()) };
+    let Some(last) = context.db.fetch_optional(&last, params![site, before, i64::MAX]).await? else { return Ok(()) };
     let last = Head::from_row(&last)?;
     let mut tx = context.db.begin().await?;
     let mut links = Extension::begin(&mut tx, Chained::Ledger, &[site], now).await?;

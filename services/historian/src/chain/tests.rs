@@ -63,8 +63,8 @@ async fn retention_leaves_an_anchor_from_which_the_rest_is_still_checked() {
 
     let found = books.check(&head).await;
     assert_eq!(found.problems, [""; 0]);
-    assert!(found.anchors[0].starts_with("hour_averages: retention removed the first 2,"), "{found:?}");
-    assert!(found.anchors[1].starts_with("ledger: retention removed the first 1,"), "{found:?}");
+    assert!(found.anchors[1].starts_with("hour_averages: retention removed the first 2,"), "{found:?}");
+    assert!(found.anchors[0].starts_with("ledger: retention removed the first 1,"), "{found:?}");
     assert_eq!(books.context.db.fetch("SELECT 1 FROM hour_averages", params![]).await.unwrap().len(), 6);
 
     books.run("DELETE FROM hour_averages WHERE sequence = 3").await;

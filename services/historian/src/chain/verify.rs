@@ -46,10 +46,6 @@ struct Check<'a> {
 impl Check<'_> {
     async fn all(&mut self, given: Option<Head>) -> Result<(), Status> {
         let anchors = ledger::anchors(self.context, self.site).await?;
-        for (table, anchor) in &anchors {
-            let (count, before) = (anchor.last.sequence, timestamp(anchor.before));
-            self.found.anchors.push(format!("{table}: retention removed the first {count}, written before {before}"));
-        }
         let anchor = |chained: Chained| anchors.get(&chained.table()).copied().unwrap_or_default();
         let mut promised: HashMap<String, Promised> = HashMap::new();
         for (table, head) in ledger::heads(self.context, self.site).await? {
@@ -103,6 +99,7 @@ impl Check<'_> {
              ORDER BY {order} LIMIT {page}"
         );
         let (mut previous, mut after, mut seen) = (anchor.last, i64::MIN, 0);
+        let mut oldest = None;
         self.keeps_promises(&table, previous, promised);
         loop {
             let rows = self.context.db.fetch(&sql, params![self.site, after]).await?;
@@ -126,11 +123,19 @@ impl Check<'_> {
                 // A row that cannot be read has just been reported as changed.
                 visit(&row).ok();
                 self.keeps_promises(&table, stored, promised);
-                previous = stored;
+                (previous, oldest) = (stored, oldest.or(Some(written)));
             }
         }
         if let Some(last) = promised.keys().next_back().filter(|last| **last > previous.sequence) {
             self.removed(&table, previous.sequence + 1, *last);
+        }
+        if anchor.last.sequence > 0 {
+            // Unlike the anchor's own time, that of a link which is left is vouched for by the head.
+            let left =
+                oldest.map_or("none is left".to_owned(), |time| format!("the rest date from {}", timestamp(time)));
+            self.found
+                .anchors
+                .push(format!("{table}: retention removed the first {}, and {left}", anchor.last.sequence));
         }
         // Paging would step over a row that shares its place with the last of a page.
         let count = format!("SELECT COUNT(*) FROM {table} WHERE site_id = $1 AND {order} <= $2");

@@ -140,6 +140,9 @@ fn point(section: &PointSection, site: &SiteMonth, in_group: bool) -> Markup {
     html! {
         (figures(headline))
         p {
+            @if month.whole.span.start > site.span.start && !month.days.is_empty() {
+                "Monitoring began at " (local(month.whole.span.start, zone)) ". "
+            }
             "Concentrations are in " (unit) ". "
             @if !limits.is_empty() { "The limit is " (limits.join(", ")) ". " }
             @if let Some(share) = month.whole.uncertain_share() { (percent(Some(100.0 * share))) " of the readings that count are uncertain." }
@@ -151,14 +154,16 @@ fn point(section: &PointSection, site: &SiteMonth, in_group: bool) -> Markup {
         } }
         @if !section.hours.is_empty() { (hourly_chart(section, site)) }
         @if !month.exceedances.is_empty() {
-            h3 { "Exceedances" } (table(&["From", "Until", "Mean of a", "Highest", "Limit", ""], exceedances))
+            h3 { "Exceedances" } (table(&["From", "Until", "Period", "Highest", "Limit", ""], exceedances))
         }
         h3 { "Availability and downtime" } (table(&["Hours", "Count", "Of operating hours"], by_status))
         @if !in_group && !month.days.is_empty() {
             h3 { "Days" } (table(&["Day", "Status", "Mean", "Valid hours", "Operating hours", "Uncertain", "Emitted, kg"], days))
         }
         h3 { "Calibration in force" }
-        @if section.calibrations.is_empty() { p { "None." } } @else { (table(&["From", "Until", "Model", ""], calibrations)) }
+        @if section.calibrations.is_empty() {
+            p { @if section.point.analyser.is_some() { "The readings come from an analyser." } @else { "None." } }
+        } @else { (table(&["From", "Until", "Model", ""], calibrations)) }
     }
 }
 
@@ -219,6 +224,7 @@ fn verdict(section: &PointSection) -> String {
     match (section.month.exceedances.iter().filter(|run| run.valid).count(), section.month.whole.status) {
         (1, _) => "1 exceedance".to_owned(),
         (count @ 2.., _) => format!("{count} exceedances"),
+        _ if section.month.days.is_empty() => "Not monitored".to_owned(),
         _ if section.limits.is_empty() => "None set".to_owned(),
         _ if section.month.hours.operating() == 0 => "Not operating".to_owned(),
         (_, Status::Valid) if section.month.exceedances.is_empty() && !section.month.whole.at_least => {
