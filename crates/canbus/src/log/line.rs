@@ -34,27 +34,18 @@ pub(super) fn is_remark(line: &[u8]) -> bool {
 /// `zone` is that of the dates which `candump -tA` writes in local time.
 #[inline]
 pub(super) fn parse<'a>(line: &'a [u8], zone: &TimeZone) -> Result<Entry<'a>, Flaw> {
-    let mut rest = line.trim_ascii();
-    let mut time = None;
-    if let Some(opened) = rest.strip_prefix(b"(") {
-        let end = opened.iter().position(|byte| *byte == b')').ok_or(BAD_TIME)?;
-        time = Some(seconds(&opened[..end]).or_else(|| date(&opened[..end], zone)).ok_or(BAD_TIME)?);
-        rest = &opened[end + 1..];
-    }
-    let mut words = rest.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
-    let interface = words.next().ok_or(NOT_A_FRAME)?;
-    let mut word = words.next().ok_or(NOT_A_FRAME)?;
-    if word == b"RX" || word == b"TX" {
-        word = words.nth(2).ok_or(NOT_A_FRAME)?; // `-x` adds the direction and two flags.
-    }
-    let frame = if word.contains(&b'#') {
-        // Anything but the direction here is the start of another line, written over a torn one.
-        if words.any(|word| word.len() > 1) {
-            return Err(NOT_A_FRAME);
+    let (time, rest) = match line.trim_ascii() {
+        [b'(', rest @ ..] => {
+            let (time, rest) = seconds(rest).or_else(|| date(rest, zone)).ok_or(BAD_TIME)?;
+            (Some(time), rest.trim_ascii_start())
         }
-        parse_frame(word)?
-    } else {
-        screen_frame(word, words)?
+        rest => (None, rest),
+    };
+    let (interface, rest) = rest.split_at(rest.iter().position(u8::is_ascii_whitespace).ok_or(NOT_A_FRAME)?);
+    let rest = rest.trim_ascii_start();
+    let frame = match (rest.iter().find(|byte| !byte.is_ascii_hexdigit()), rest) {
+        (Some(b'#'), [frame @ .., b' ', b'R' | b'T'] | frame) => parse_frame(frame)?,
+        _ => screen_frame(rest)?,
     };
     Ok(Entry { time, interface, frame })
 }
@@ -65,7 +56,9 @@ pub fn parse_frame(text: &[u8]) -> Result<Frame, Flaw> {
     let mark = text.iter().position(|byte| *byte == b'#').ok_or(NOT_A_FRAME)?;
     let mut frame = empty_frame(&text[..mark])?;
     let (digits, most) = match &text[mark + 1..] {
-        [b'R' | b'r', ..] => return Ok(Frame { kind: FrameKind::Remote, ..frame }),
+        [b'R' | b'r'] | [b'R' | b'r', _] | [b'R' | b'r', _, b'_', _] => {
+            return Ok(Frame { kind: FrameKind::Remote, ..frame });
+        }
         [b'#', _flags, digits @ ..] => {
             frame.kind = FrameKind::Fd;
             (digits, MAX_LENGTH)
@@ -83,16 +76,21 @@ pub fn parse_frame(text: &[u8]) -> Result<Frame, Flaw> {
 }
 
 /// `123 [2] 11 AA`. CAN FD has two digits of length, and `-8` puts a length code in braces.
-fn screen_frame<'a>(id: &[u8], mut words: impl Iterator<Item = &'a [u8]>) -> Result<Frame, Flaw> {
+fn screen_frame(text: &[u8]) -> Result<Frame, Flaw> {
+    let mut words = text.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    let id = match words.next() {
+        Some(b"RX" | b"TX") => words.nth(2), // `-x` adds the direction and two flags.
+        id => id,
+    };
     let length = match words.next() {
         Some([b'[', digits @ .., b']']) if digits.len() <= 2 => {
-            decimal(digits).map(|length| (length, digits.len() == 2))
+            decimal(digits).filter(|(_, rest)| rest.is_empty()).map(|(length, _)| (length, digits.len() == 2))
         }
         Some([b'{', code, b'}']) => hexadecimal(&[*code]).map(|code| (i64::from(code.min(8)), false)),
         _ => None,
     };
     let (length, fd) = length.filter(|(length, _)| *length <= MAX_LENGTH as i64).ok_or(NOT_A_FRAME)?;
-    let mut frame = empty_frame(id)?;
+    let mut frame = empty_frame(id.ok_or(NOT_A_FRAME)?)?;
     let mut words = words.peekable();
     if words.next_if_eq(&b"remote".as_slice()).is_some() {
         return Ok(Frame { kind: FrameKind::Remote, ..frame });
@@ -118,28 +116,37 @@ fn empty_frame(id: &[u8]) -> Result<Frame, Flaw> {
     Ok(Frame { id, kind, length: 0, bytes: [0; MAX_LENGTH] })
 }
 
+/// The time before a closing bracket, and what follows that.
 #[inline]
-fn seconds(text: &[u8]) -> Option<Micros> {
-    let (whole, fraction) = match text.iter().position(|byte| *byte == b'.') {
-        Some(point) => (&text[..point], &text[point + 1..]),
-        None => (text, b"0".as_slice()),
+fn seconds(text: &[u8]) -> Option<(Micros, &[u8])> {
+    let (whole, rest) = decimal(text).filter(|(whole, _)| *whole < MAX_SECONDS)?;
+    let (micros, rest) = match rest {
+        [b'.', digits @ ..] => {
+            let (fraction, rest) = decimal(digits)?;
+            match (digits.len() - rest.len()) as u32 {
+                places @ ..=6 => (fraction * 10i64.pow(6 - places), rest),
+                places => (fraction / 10i64.pow(places - 6), rest),
+            }
+        }
+        _ => (0, rest),
     };
-    let micros = match fraction.len() as u32 {
-        digits @ ..=6 => decimal(fraction)? * 10i64.pow(6 - digits),
-        digits => decimal(fraction)? / 10i64.pow(digits - 6),
-    };
-    decimal(whole).filter(|whole| *whole < MAX_SECONDS).map(|whole| whole * SECOND + micros)
+    Some((whole * SECOND + micros, rest.strip_prefix(b")")?))
 }
 
-fn date(text: &[u8], zone: &TimeZone) -> Option<Micros> {
-    let local: DateTime = str::from_utf8(text).ok()?.parse().ok()?;
-    Some(zone.to_timestamp(local).ok()?.as_microsecond()).filter(|time| *time >= 0)
+fn date<'a>(text: &'a [u8], zone: &TimeZone) -> Option<(Micros, &'a [u8])> {
+    let end = text.iter().position(|byte| *byte == b')')?;
+    let local: DateTime = str::from_utf8(&text[..end]).ok()?.parse().ok()?;
+    let time = zone.to_timestamp(local).ok()?.as_microsecond();
+    (time >= 0).then_some((time, &text[end + 1..]))
 }
 
+/// The number of up to 18 digits with which `text` begins, and what follows it.
 #[inline]
-fn decimal(digits: &[u8]) -> Option<i64> {
-    let add = |number, digit: &u8| digit.is_ascii_digit().then(|| number * 10 + i64::from(digit - b'0'));
-    if (1..=18).contains(&digits.len()) { digits.iter().try_fold(0, add) } else { None }
+fn decimal(text: &[u8]) -> Option<(i64, &[u8])> {
+    let digits = text.iter().take(18).take_while(|byte| byte.is_ascii_digit());
+    let (number, count) =
+        digits.fold((0, 0), |(number, count), digit| (number * 10 + i64::from(digit - b'0'), count + 1));
+    (count > 0).then_some((number, &text[count..]))
 }
 
 /// By table, because whether a digit of data is a letter cannot be predicted.
