@@ -83,7 +83,7 @@ def test_a_site_is_found_and_opened_by_keyboard(page: Page) -> None:
 def test_a_month_zooms_to_minutes(page: Page) -> None:
     page.goto(HARBOUR)
     page.get_by_role("link", name="Month").click()
-    chart = page.locator("#point-outlet figure")
+    chart = page.locator("#point-stack figure")
     expect(chart).to_contain_text(re.compile("90% interval.*Hourly mean.*Hourly limit"))
     box = eventually(chart.locator(".plot > svg").bounding_box)
     page.mouse.move(box["x"] + 0.97 * box["width"], box["y"] + 50)
@@ -107,7 +107,7 @@ def test_a_viewer_is_offered_no_job_and_sees_only_its_sites(browser: Browser, de
         page.locator("tbody a.name").click()
         expect(page.locator("main")).to_contain_text("Limit exceeded")
         expect(page.locator("main form")).to_have_count(0)
-        change = "/sites/eastgate-body-shop/beds/carbon/change"
+        change = "/sites/eastgate-body-shop/beds/main/change"
         assert page.request.post(change, headers={"origin": demo.url}, form={"time": ""}).status == 403
         page.goto(HARBOUR)
         expect(page.get_by_role("heading")).to_have_text("Not allowed")
@@ -148,6 +148,32 @@ def test_reference_data_is_uploaded_and_the_result_activated(page: Page, demo: D
     press(page, "Activate the new calibration")
     expect(page.locator("#models tbody tr").first).to_contain_text(re.compile("Calibration.*In force", re.S))
     assert len(events(demo, "harbour-coatings", "model_activated")) == before + 1
+
+
+def test_a_file_or_a_check_that_cannot_be_used_names_the_cause(browser: Browser, demo: Demo) -> None:
+    with visit(browser, demo.url, demo.token, refusals=(400, 409)) as page:
+        page.goto("/sites/hilltop-metalworks/calibration")
+        export = b"time,voc\n01/02/2026 10:00,1\n"
+        page.get_by_label("Analyser export").set_input_files({"name": "a.csv", "mimeType": "", "buffer": export})
+        page.get_by_label("Concentration column").fill("voc")
+        press(page, "Upload and train")
+        expect(page.get_by_role("alert")).to_contain_text(re.compile("line 2.*Date order", re.S))
+        press(page, "Go back")
+        page.get_by_text("Record a zero or span check").click()
+        for label, answer in {"Gas (ppm)": "50", "Gas on": "2020-01-01T10:00", "Gas off": "2020-01-01T10:20"}.items():
+            page.get_by_label(label).fill(answer)
+        press(page, "Record check")
+        expect(page.get_by_role("alert")).to_contain_text("scans")
+
+
+def test_a_recipient_is_added_and_removed(page: Page) -> None:
+    page.goto("/alarms/recipients")
+    page.get_by_label("Email address or webhook URL").fill(f"{page.url.split('/alarms')[0]}/secret-part")
+    page.get_by_label("Only this site").fill("canal-street-cabinets")
+    press(page, "Add recipient")
+    expect(row(page, "canal-street-cabinets")).not_to_contain_text("secret-part")
+    press(page, "Remove")
+    expect(page.locator("main")).to_contain_text("Nobody yet")
 
 
 def test_maintenance_and_a_new_module_are_recorded(page: Page) -> None:

@@ -22,7 +22,7 @@ fn is_label(cell: &str) -> bool {
 /// The delimiter under which the text has a header of several cells, and the largest share of numbers and times.
 pub fn delimiter(text: &[u8]) -> u8 {
     let merit = |delimiter: &u8| {
-        let records = source::reader(text, *delimiter).into_records().map_while(Result::ok);
+        let records = source::dialect(*delimiter).from_reader(text).into_records().map_while(Result::ok);
         let records = records.map(|cells| Record { line: 0, cells }).filter(|record| !record.is_empty());
         let records: Vec<_> = records.take(SAMPLE_RECORDS).collect();
         let header = header(&records);

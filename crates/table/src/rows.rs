@@ -137,6 +137,14 @@ impl Rows {
 
     fn check_shape(&self) -> Result<(), Error> {
         let (cells, named) = (self.record.cells.len(), self.table.headers.len());
+        let is_row = |line: &str| {
+            line.starts_with(|c: char| c.is_ascii_digit()) && line.split([',', ';', '\t', '|']).count() >= named
+        };
+        if self.record.cells.as_slice().contains('\n')
+            && self.record.iter().any(|cell| cell.lines().skip(1).any(is_row))
+        {
+            return Err(self.error("a quote is left open, and takes in the rows below"));
+        }
         if (named..cells).any(|column| !self.record.cell(column).is_empty()) {
             return Err(self.error(format!(
                 "{cells} cells under a header of {named}; quote cells that hold the delimiter, or pass --delimiter or \
@@ -195,7 +203,9 @@ impl Rows {
             elsewhere = elsewhere.or_else(|| record.iter().find_map(proof));
         }
         let customary = (mark == self.table.source.customary_decimal).then_some(mark);
-        customary.filter(|_| mark == Decimal::Point).or(elsewhere).or(customary).ok_or_else(|| {
+        // Another column may hold text such as "1,2", so it cannot turn a customary point into a separator.
+        let disputed = customary == Some(Decimal::Point) && elsewhere == Some(Decimal::Comma);
+        elsewhere.or(customary).filter(|_| !disputed).ok_or_else(|| {
             let cell = quoted(self.record.cell(column));
             self.error(format!(
                 "{cell} could have a decimal mark or a thousands separator; pass --decimal point or comma"

@@ -5,7 +5,7 @@ use std::{
     io::{self, Cursor, Read},
 };
 
-use csv::StringRecord;
+use csv::{ReaderBuilder, StringRecord, Terminator};
 use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
@@ -44,6 +44,7 @@ pub struct Source {
     pub customary_decimal: Decimal,
     ahead: VecDeque<Record>,
     text: Option<csv::Reader<io::Take<Bytes>>>,
+    line: u64,
 }
 
 impl Source {
@@ -55,7 +56,7 @@ impl Source {
             b"PK\x03\x04" => {
                 bytes.read_to_end(&mut start).map_err(failed)?;
                 let ahead = workbook::records(start, options).map_err(|cause| Error::new(file, cause))?.into();
-                Ok(Self { file: file.to_owned(), customary_decimal: Decimal::Point, ahead, text: None })
+                Ok(Self { file: file.to_owned(), customary_decimal: Decimal::Point, ahead, text: None, line: 0 })
             }
             b"\xd0\xcf\x11\xe0" => Err(Error::new(file, "an old or encrypted Excel workbook; save it as xlsx or CSV")),
             [0x1f, 0x8b, ..] => Err(Error::new(file, "compressed with gzip; unpack it first")),
@@ -76,12 +77,14 @@ impl Source {
             return Err(Error::new(file, "not CSV, TSV or xlsx; for UTF-16 text, pass --encoding utf-16le"));
         }
         let delimiter = options.delimiter.unwrap_or_else(|| layout::delimiter(&sample));
+        let line_end = if sample.contains(&b'\n') { b'\n' } else { b'\r' };
         let whole: Bytes = Box::new(Cursor::new(sample).chain(text));
         Ok(Self {
             file: file.to_owned(),
             customary_decimal: if delimiter == b';' { Decimal::Comma } else { Decimal::Point },
             ahead: VecDeque::new(),
-            text: Some(reader(whole.take(MAX_ROW_BYTES), delimiter)),
+            text: Some(dialect(delimiter).terminator(Terminator::Any(line_end)).from_reader(whole.take(MAX_ROW_BYTES))),
+            line: 0,
         })
     }
 
@@ -120,7 +123,10 @@ impl Source {
             if !text.read_record(&mut record.cells).map_err(|cause| Error::new(&self.file, cause))? {
                 return Ok(false);
             }
-            record.line = record.cells.position().map_or(0, csv::Position::line);
+            // The record's own position lies before any blank lines, so count back from its end.
+            let breaks = record.cells.as_slice().matches('\n').count() as u64;
+            self.line = (self.line + 1).max(text.position().line().saturating_sub(breaks + 1));
+            record.line = self.line;
             if text.get_ref().limit() == 0 {
                 return Err(Error::at(&self.file, record.line, "a row of over 4 MiB; is a quote left open?"));
             }
@@ -131,6 +137,8 @@ impl Source {
     }
 }
 
-pub fn reader<R: Read>(text: R, delimiter: u8) -> csv::Reader<R> {
-    csv::ReaderBuilder::new().delimiter(delimiter).has_headers(false).flexible(true).from_reader(text)
+pub fn dialect(delimiter: u8) -> ReaderBuilder {
+    let mut builder = ReaderBuilder::new();
+    builder.delimiter(delimiter).has_headers(false).flexible(true);
+    builder
 }

@@ -54,6 +54,10 @@ fn each_refusal_names_the_cause_and_the_flag() {
         ("time,a,c\n2026-01-01,1,2\n", "no column \"b\"; the columns are \"time\", \"a\", \"c\""),
         ("time,a,b,b\n2026-01-01,1,2,3\n", "--column \"b=#3\""),
         ("a,b\n1,2\n", "--time"),
+        ("time\ta\tb\tc\n2026-01-01\t1.234\t2\t2,5\n", "--decimal"),
+        ("time,a,b,note\n2026-01-01,1,2,\"oops\n2026-01-02,1,2,\n", "line 2: a quote is left open"),
+        ("Title\r\n\r\ntime,a,b\r\n2026-01-01,1,2\r\n\r\n2026-01-02,x,2\r\n", "line 6: "),
+        ("Title\n\ntime,a,b\n2026-01-01,1,2\n\n2026-01-02,x,2\n", "line 6: "),
         ("time,a,b\n5,1,2\n", "--time-unit"),
         ("time,a,b\n10:30,1,2\n", "without dates"),
         ("time,a,b\n01/02/2026 10:00,1,2\n", "line 2: \"01/02/2026 10:00\" could have the day or the month first"),
@@ -66,6 +70,26 @@ fn each_refusal_names_the_cause_and_the_flag() {
         ("time,a,b\n2026-01-01,1,2\n2026-01-02,4,9999\n2026-01-03,3,2\n", "--missing 9999"),
     ] {
         assert!(refusal(text).contains(expected), "{text}: {}", refusal(text));
+    }
+}
+
+#[test]
+fn a_header_of_numbers_is_named_by_its_line() {
+    let options = Options { header_line: Some(3), ..Options::default() };
+    assert_eq!(open("Title\n\n1,\"2\"\r\n3,4\n", &options).unwrap().headers(), ["1", "2"]);
+}
+
+#[test]
+fn no_damage_to_a_file_makes_the_reader_panic() {
+    let text = "Log (UTC-05:00)\nDate;Time;a;b\n13/03/2026;2:30 PM;1.234,5;−2\n3 Mar 2026;14.31.00,5+01:00;1 234;NA\n";
+    assert!(read(text, &Options::default()).is_ok());
+    for (at, old) in text.char_indices() {
+        for new in ["", "\"", ";", "\n", "é", "-", ".", ":", "99999999999999999", "1e308"] {
+            let damaged = format!("{}{new}{}", &text[..at], &text[at + old.len_utf8()..]);
+            if let Err(error) = read(&damaged, &Options::default()) {
+                assert!(error.to_string().starts_with("log.csv"));
+            }
+        }
     }
 }
 

@@ -35,7 +35,9 @@ impl Answer {
             return Self::new(Level::Warning, "No value", view::sentence(&reading.reason));
         };
         let (level, detail) = match reading.quality() {
-            Quality::Good => (Level::Calm, format!("Good · {}", view::enum_words(reading.state().as_str_name(), 2))),
+            Quality::Good => {
+                (Level::Calm, format!("Good data · {}", view::enum_words(reading.state().as_str_name(), 2)))
+            }
             _ => (Level::Warning, format!("Uncertain: {}", reading.reason)),
         };
         let headline = if reading.at_least { format!("≥ {}", number(value)) } else { number(value) };

@@ -77,6 +77,11 @@ pub async fn live_through(admin: &Connection, models: &Models, script: Script) -
         let (mode, path) = (v1::PlantMode::ClosedLoop.into(), v1::ControlPath::Gateway.into());
         optimizer.set_plant_mode(v1::SetPlantModeRequest { site_id, mode, path, ..Default::default() }).await?;
     }
+    if gateway.script().plot == Plot::Silent {
+        // The centre counts silence from when it last heard a gateway, and the whole past has only just arrived.
+        let description = gateway.script().description() + "\n[alarms]\nsilent_after_minutes = 0.05\n";
+        SiteServiceClient::new(admin.clone()).apply_site(v1::ApplySiteRequest { description }).await?;
+    }
     Ok((gateway, export))
 }
 

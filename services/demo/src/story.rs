@@ -96,11 +96,13 @@ impl Script {
     pub fn description(&self) -> String {
         let Self { id, name, group, timezone, .. } = self;
         let BedSpec { carbon_kg, airflow, usual_inlet, .. } = shop().bed;
-        let limit = if self.plot == Plot::Exceeding { 200 } else { 330 };
+        let limit = match self.plot {
+            Plot::Exceeding => 200,
+            Plot::NearlySpent => 550,
+            _ => 330,
+        };
         let lead_days = if self.plot == Plot::NearlySpent { 7 } else { 2 };
-        // The centre counts silence from when it last heard a gateway, and the whole past arrives at the start.
-        let silent_after = if self.plot == Plot::Silent { 0.05 } else { 10.0 };
-        let plant = rotor::site_tables("rotor", "gateway = \"gateway\"");
+        let plant = rotor::site_tables("rotor", "gateway = \"box\"");
         format!(
             r#"id = "{id}"
 name = "{name}"
@@ -108,14 +110,11 @@ group = "{group}"
 timezone = "{timezone}"
 simulated = true
 
-[alarms]
-silent_after_minutes = {silent_after:?}
-
 [[gateway]]
-id = "gateway"
+id = "box"
 
 [[point]]
-id = "outlet"
+id = "stack"
 airflow = {airflow:?}
 modules = 8
 arrays = {{ mq135 = "mq135_{{n}}", mq138 = "mq138_{{n}}", pid = "pid_{{n}}" }}
@@ -127,8 +126,8 @@ value = {limit}
 unit = "ppmC"
 
 [[bed]]
-id = "carbon"
-outlet = "outlet"
+id = "main"
+outlet = "stack"
 carbon_kg = {carbon_kg:?}
 usual_inlet = {usual_inlet:?}
 lead_days = {lead_days}

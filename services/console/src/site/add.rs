@@ -14,7 +14,7 @@ use crate::{
     view::{self, Done, Section},
 };
 
-const GATEWAY: &str = "gateway";
+const GATEWAY: &str = "box";
 /// The channels of the reference modules.
 const SENSORS: &str = r#"arrays = { mq135 = "mq135_{n}", mq138 = "mq138_{n}", pid = "pid_{n}" }
 ambients = ["temp_1", "rh_1"]
@@ -39,8 +39,6 @@ pub async fn page(user: User) -> Markup {
                 label { "Unit of the limit" select name="unit" { @for unit in UNITS { option { (unit) } } } }
                 label { "Solvent" input type="text" name="solvent" placeholder="toluene"; }
                 label { "Airflow (Nm³/h)" input type="number" name="airflow" min="0" step="any"; }
-            }
-            div.fields {
                 label { "Sensor modules" input type="number" name="modules" min="1" max="8" value="8" required; }
             }
             h2 { "Its filter" }
@@ -75,7 +73,7 @@ impl Answers {
 
     fn description(&self) -> Result<String, Failure> {
         let mut file = ["id", "name", "group", "timezone"].map(|key| self.text(key)).concat();
-        file += &format!("\n[[gateway]]\nid = \"{GATEWAY}\"\n\n[[point]]\nid = \"outlet\"\n");
+        file += &format!("\n[[gateway]]\nid = \"{GATEWAY}\"\n\n[[point]]\nid = \"stack\"\n");
         file += &(self.text("solvent") + &self.number("airflow", "airflow")?);
         file += &format!(
             "modules = {}\n{SENSORS}",
@@ -85,7 +83,7 @@ impl Answers {
             file += &format!("\n[[point.limit]]\n{}{}", self.number("value", "limit")?, self.text("unit"));
         }
         if self.get("bed").is_some() {
-            file += "\n[[bed]]\nid = \"carbon\"\noutlet = \"outlet\"\n";
+            file += "\n[[bed]]\nid = \"main\"\noutlet = \"stack\"\n";
             file += &(self.number("carbon_kg", "carbon_kg")? + &self.number("usual_inlet", "usual_inlet")?);
         }
         Ok(file)

@@ -7,6 +7,7 @@ use axum::extract::{Multipart, Path, multipart::MultipartError};
 use chart::number;
 use domain::site::Point;
 use maud::{Markup, html};
+use tonic::Status;
 
 use super::{Visit, models, upkeep};
 use crate::{failure::Failure, view};
@@ -78,8 +79,21 @@ pub async fn upload(
         keep_active_model: answer("activate").is_empty(),
         ..Default::default()
     };
-    let result = visit.user.api.calibration().recalibrate(request).await?.into_inner();
+    let result = visit.user.api.calibration().recalibrate(request).await.map_err(in_the_forms_words)?.into_inner();
     Ok(visit.page("Calibration", outcome(&visit, &point_id, &result)))
+}
+
+/// The table reader's messages name command-line flags.
+fn in_the_forms_words(refusal: Status) -> Status {
+    let fields = [
+        ("--timezone", "Time zone"),
+        ("--time ", "Time column"),
+        ("--missing", "Marker of missing values"),
+        ("--date-order", "Date order"),
+    ];
+    let named = fields.iter().filter(|(flag, _)| refusal.message().contains(flag));
+    let hints = named.map(|(flag, field)| format!("\n\n{} is “{field}”, under “How to read the file”.", flag.trim()));
+    Status::new(refusal.code(), refusal.message().to_owned() + &hints.collect::<String>())
 }
 
 fn outcome(visit: &Visit, point_id: &str, result: &v1::RecalibrateResponse) -> Markup {
