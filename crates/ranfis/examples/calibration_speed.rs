@@ -8,7 +8,7 @@ use std::{env, error::Error, fs, time::Instant};
 use domain::time::SECOND;
 use ranfis::{
     Array, Layout, Method, Recording, Scores,
-    anfis::{Anfis, Premise, Samples},
+    anfis::{Anfis, Bell, Premise, Samples},
 };
 use simulator::array::{Air, Modules, SensorType};
 
@@ -20,7 +20,10 @@ fn anfis(file: &str, width: usize, epochs: usize) -> Outcome {
     let targets: Vec<_> = rows.chunks(width + 1).map(|row| row[width]).collect();
     let samples = Samples { inputs: &inputs, targets: &targets, width };
     let start = Instant::now();
-    let premises = (0..width).map(|input| Premise::even(input, 2, 0.0, 1.0)).collect();
+    // The bells that anfis-toolbox begins with.
+    let bells = [-0.1, 1.1].map(|c| Bell { a: 0.9, b: 2.0, c });
+    let premises =
+        (0..width).map(|input| Premise { input, bells: bells.into(), limits: [f64::MIN, f64::MAX] }).collect();
     let anfis = Anfis::train(premises, samples, epochs, 1e-10, &|_| ())?;
     println!("{} {}", start.elapsed().as_secs_f64(), anfis.rmse(samples));
     Ok(())

@@ -10,6 +10,8 @@ pub enum Error {
     Constant(String),
     #[error("{0} has no values beside the reference")]
     Empty(String),
+    #[error("the reference's column has no values")]
+    NoReference,
     #[error("{name} holds the value {value:e}, which is too large to be a measurement")]
     TooLarge { name: String, value: f64 },
     #[error(

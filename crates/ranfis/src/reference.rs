@@ -110,7 +110,7 @@ impl Recording {
         let mut samples: Vec<_> = reference.iter().copied().filter(|sample| sample.1.is_finite()).collect();
         samples.sort_by_key(|sample| sample.0);
         let (Some(first), Some(last)) = (samples.first(), samples.last()) else {
-            return Err(Error::Empty("the reference's file".to_owned()));
+            return Err(Error::NoReference);
         };
         if offset.is_some_and(|offset| offset.unsigned_abs() > 36_525 * DAY as u64) {
             return Err(Error::Setting("the reference's offset must be less than a century".to_owned()));
