@@ -4,6 +4,7 @@ mod calibration;
 mod can;
 mod demo;
 mod report;
+mod filter;
 mod server;
 mod support;
 mod usage;

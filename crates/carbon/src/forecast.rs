@@ -62,8 +62,8 @@ pub struct Left {
 
 /// The first busy hour comes by chance; this is that chance as a spread in the outlet's logarithm.
 const PEAK_SPREAD: f64 = 0.15;
-/// The efficiency depends on the job and the weather, so its crossing is blurred by this share of the life.
-const CROSSING_SPREAD: f64 = 0.035;
+/// The efficiency depends on the job and the weather, so no crossing is known better than to this share of the life.
+const CROSSING_SPREAD: f64 = 0.065;
 /// However long a duty has been watched, trade may change by this much.
 const TRADE_SPREAD: f64 = 0.04;
 
@@ -119,7 +119,7 @@ impl Forecaster<'_> {
         let duty = self.week.duty();
         let life = self.belief.mean(&self.setup.prior, |bed| bed.curve.load / bed.level);
         for (_, part) in &mut work {
-            part.variance += (CROSSING_SPREAD * life).powi(2);
+            part.variance = part.variance.max((CROSSING_SPREAD * life).powi(2));
             part.mean /= duty;
             part.variance = part.variance / (duty * duty) + self.variance_after(part.mean.max(0.0));
             // The time that bursts take to reach a load is skewed, with its median below its mean.

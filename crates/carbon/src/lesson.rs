@@ -119,7 +119,7 @@ impl Booth {
                 busy(&mut hours.iter().filter_map(job).map(|inlet| inlet.mean / level), 0.96),
                 busy(&mut days.values().filter(|day| day.1 >= 1.0).map(|day| day.0 / day.1), 0.85),
             ],
-            week: week.shares(),
+            week: week.shares_from(hours[0].number()..hours[hours.len() - 1].number() + 1),
         }
     }
 }

@@ -40,6 +40,12 @@ impl Options {
         1.0 - self.target / 100.0
     }
 
+    /// The tree that makes the expected cost least if the tracker's chances are right.
+    pub(crate) fn least_cost_rule(&self) -> Tree {
+        let threshold = 100.0 / (1.0 + self.late_cost);
+        Tree::Split { feature: 0, threshold, at_most: Tree::Keep.into(), above: Tree::Replace.into() }
+    }
+
     pub fn check(&self) -> Result<(), Error> {
         if !TARGETS.contains(&self.target) {
             return Err(Error::Target(self.target));
@@ -113,9 +119,7 @@ impl Model {
     /// For the bed in `options`, which has no campaign of its own.
     pub fn cold_start(options: Options, peers: Vec<Peer>) -> Result<Self, Error> {
         options.check()?;
-        // With nothing to train on, the rule is the one that makes the expected cost least.
-        let threshold = 100.0 / (1.0 + options.late_cost);
-        let tree = Tree::Split { feature: 0, threshold, at_most: Tree::Keep.into(), above: Tree::Replace.into() };
+        let tree = options.least_cost_rule();
         let options = Options { method: Method::Auto, ..options };
         let model = Self { options, tree, lessons: Vec::new(), peers, checks: Vec::new() };
         model.setup(None).map(|_| model)

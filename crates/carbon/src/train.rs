@@ -8,6 +8,9 @@ const PAPER_DEPTH: usize = 5;
 const DEPTH: usize = 3;
 /// A split of `auto`'s tree must remove this much impurity, so that no rule rests on a few rehearsals.
 const LEAST_GAIN: f64 = 0.01;
+/// The features of a fresh and of a wholly spent bed. A tree that gets either wrong had too little to learn from.
+const FRESH: [f64; 4] = [0.0, 100.0, 0.0, 0.0];
+const SPENT: [f64; 4] = [100.0, 0.0, 100.0, 300.0];
 /// With more campaigns than this, they are held out in groups.
 const FOLDS: usize = 4;
 
@@ -41,7 +44,12 @@ fn fit(campaigns: &[(&Campaign, Option<&Lesson>)], options: &Options) -> Result<
     }
     model.tree = match options.method {
         Method::Auto => {
-            Tree::fit(&mut rehearsal::examples(&model.setup(None)?, &taught, options.late_cost), DEPTH, LEAST_GAIN)
+            let cost = options.late_cost;
+            let examples = &mut rehearsal::examples(&model.setup(None)?, &taught, cost);
+            // Unequal costs leave less impurity to remove.
+            let tree = Tree::fit(examples, DEPTH, LEAST_GAIN * 4.0 * cost / (1.0 + cost).powi(2));
+            let sensible = !tree.says_replace(&FRESH) && tree.says_replace(&SPENT);
+            if sensible { tree } else { options.least_cost_rule() }
         }
         Method::Paper => {
             let rows = campaigns.iter().flat_map(|(campaign, _)| labelled_rows(campaign, options.share()));

@@ -66,6 +66,16 @@ impl Week {
         self.shares.iter().map(|share| share.0).collect()
     }
 
+    /// The shares as learnt in the hours `seen`. If those are less than a week, the other days are taken to be alike.
+    pub fn shares_from(&self, seen: std::ops::Range<i64>) -> Vec<f32> {
+        let mut shares = self.shares();
+        for hour in seen.end..seen.start + HOURS as i64 {
+            let alike = seen.clone().filter(|other| (hour - other) % 24 == 0).map(|other| self.activity(other, None));
+            shares[slot(hour)] = crate::stats::mean(alike).unwrap_or(0.0) as f32;
+        }
+        shares
+    }
+
     pub fn duty(&self) -> f64 {
         (self.work / self.active.max(1e-9)).max(1e-3)
     }

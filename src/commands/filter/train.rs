@@ -9,7 +9,7 @@ use clap::{ArgGroup, Args};
 use domain::{
     Solvent, Unit,
     site::{BedDescription, Work},
-    time::{DAY, now},
+    time::DAY,
 };
 use serde_json::json;
 
@@ -19,6 +19,7 @@ use crate::commands::{
     usage,
 };
 
+const A_MONDAY: i64 = 4 * DAY;
 const BED: &str = "The bed's description";
 
 #[derive(Args)]
@@ -121,7 +122,7 @@ impl ModelFlags {
     }
 
     fn save(&self, model: &Model) -> anyhow::Result<()> {
-        let (setup, file, start) = (model.setup(None)?, model.to_file(), now());
+        let (setup, file, start) = (model.setup(None)?, model.to_file(), A_MONDAY);
         let days = Tracker::new(&setup, start).due().time.map(|due| (due - start).max(0) as f64 / DAY as f64);
         let mut text = format!("{}: {model}\n", self.output.display());
         for check in &model.checks {
@@ -137,7 +138,11 @@ impl ModelFlags {
             writeln!(text, "{}{}", accuracy.unwrap_or_default(), date.unwrap_or_default())?;
         }
         let (loaded_hours, rules) = (setup.loaded_hours(), model.rules());
-        write!(text, "Fresh carbon lasts {loaded_hours:.1} hours of jobs: from today, {:.1} days ", days.middle)?;
+        write!(
+            text,
+            "Fresh carbon lasts {loaded_hours:.1} hours of jobs: begun on a Monday, {:.1} days ",
+            days.middle
+        )?;
         write!(text, "(90% interval {:.1} to {:.1}).\n{}", days.low, days.high, rules.join("\n"))?;
         table::write_atomic(&self.output, &file)?;
         let summary = json!({

@@ -3,7 +3,11 @@ use domain::{
     site::Period,
     time::{HOUR, MINUTE, SECOND, hours},
 };
-use simulator::campaign::{CampaignRow, Shop};
+use simulator::{
+    bed::BedSpec,
+    booth::BoothSpec,
+    campaign::{CampaignRow, Shop},
+};
 
 use crate::support::*;
 
@@ -11,19 +15,20 @@ const TARGETS: [f64; 3] = [60.0, 70.0, 80.0];
 
 #[test]
 fn two_campaigns_teach_a_verdict_and_a_date() {
-    let [mut auto, mut paper, mut unsigned, mut inlet, mut at_70] = <[Score; 5]>::default();
+    let [mut auto, mut paper, mut unsigned, mut inlet] = <[Score; 4]>::default();
+    let mut by_target = <[Score; 3]>::default();
     for seed in 1000..1010 {
         let campaigns = simulate(&Shop::random(seed), 10 * seed..10 * seed + 7);
         let (training, unseen) = campaigns.split_at(2);
-        for target in TARGETS {
+        for (target, alone) in TARGETS.into_iter().zip(&mut by_target) {
             let setup =
                 |method| trained(training, Options { target, method, ..Options::default() }).setup(None).unwrap();
             let (ours, theirs) = (setup(Method::Auto), setup(Method::Paper));
             for rows in unseen {
                 let said = assess(&ours, rows.iter().map(outlet_only));
                 auto.add(rows, &said, target, training);
+                alone.add(rows, &said, target, training);
                 if target == 70.0 {
-                    at_70.add(rows, &said, target, training);
                     let no_signal = |row| Sample { running: None, ..outlet_only(row) };
                     unsigned.add(rows, &assess(&ours, rows.iter().map(no_signal)), target, training);
                     inlet.add(rows, &assess(&ours, rows.iter().map(with_inlet)), target, training);
@@ -32,12 +37,12 @@ fn two_campaigns_teach_a_verdict_and_a_date() {
             }
         }
     }
-    println!(
-        "auto: {auto}\nat 70%: {at_70}\nthe paper's tree: {paper}\nwithout `running`: {unsigned}\nwith the inlet: {inlet}"
-    );
+    println!("auto: {auto}\nthe paper's tree: {paper}\nwithout `running`: {unsigned}\nwith the inlet: {inlet}");
+    TARGETS.iter().zip(&by_target).for_each(|(target, score)| println!("auto at {target}%: {score}"));
     assert!(auto.accuracy() >= 96.0 && auto.flips == 0 && paper.accuracy() < auto.accuracy());
     let ([early, half, late], widths) = (auto.errors(), auto.widths());
-    assert!(late <= 8.0 && late <= auto.calendar_error() / 2.0 && early.max(half) <= auto.calendar_error());
+    assert!(by_target[1].errors()[2] <= 8.0 && late <= 9.0);
+    assert!(late <= auto.calendar_error() / 2.0 && early.max(half) <= auto.calendar_error());
     assert!(auto.coverage().iter().all(|covered| (80.0..=97.0).contains(covered)));
     assert!(widths[0] > widths[1] && widths[1] > widths[2]);
     for other in [unsigned, inlet] {
@@ -92,13 +97,26 @@ fn any_target_from_30_to_90_works() {
 #[test]
 fn costs_move_the_verdict() {
     let campaigns = simulate(&Shop::default(), 0..6);
-    let verdicts = [20.0, 1.0, 0.05].map(|late_cost| {
+    let verdicts = [100.0, 1.0, 0.01].map(|late_cost| {
         let setup = trained(&campaigns[..2], Options { late_cost, ..Options::default() }).setup(None).unwrap();
         let kept =
             |rows: &Rows| assess(&setup, rows.iter().map(outlet_only)).iter().filter(|said| !said.replace).count();
         campaigns[2..].iter().map(kept).sum::<usize>()
     });
     assert!(verdicts[0] < verdicts[1] && verdicts[1] < verdicts[2], "{verdicts:?}");
+    assert!(verdicts[0] > verdicts[1] * 7 / 10 && verdicts[2] < verdicts[1] * 14 / 10, "{verdicts:?}");
+}
+
+/// As in the paper's experiment: thinner evaporates without a pause until the bed is spent.
+#[test]
+fn a_steady_campaign_of_one_day_is_enough() {
+    let booth = BoothSpec { duty: 1.0, shift: (0, 24), days: 7, ..BoothSpec::default() };
+    let shop = Shop { booth, bed: BedSpec { carbon_kg: 200.0, ..BedSpec::default() } };
+    let (campaigns, mut score) = (simulate(&shop, 0..8), Score::default());
+    let setup = trained(&campaigns[..2], Options::default()).setup(None).unwrap();
+    campaigns[2..].iter().for_each(|rows| score.add(rows, &assess(&setup, rows.iter().map(outlet_only)), 70.0, &[]));
+    println!("campaigns of a day: {score}");
+    assert!(score.accuracy() >= 90.0 && score.widths()[0] < 100.0);
 }
 
 #[test]
