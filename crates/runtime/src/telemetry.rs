@@ -85,6 +85,11 @@ pub fn trace_parent() -> String {
     carrier.remove(TRACE_PARENT).unwrap_or_default()
 }
 
+/// Whether the trace of a [`trace_parent`] is kept.
+pub fn is_sampled(trace_parent: &str) -> bool {
+    trace_parent.ends_with("-01")
+}
+
 fn meter() -> Meter {
     global::meter("vocfleet")
 }

@@ -27,6 +27,7 @@ carbon_kg = 1200
 usual_inlet = 120
 [[plant]]
 id = "rotor"
+learn = false
 """
 
 

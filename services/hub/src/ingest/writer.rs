@@ -57,7 +57,9 @@ impl Writer {
             while queue.recv_many(&mut calls, 4096).await > 0 {
                 let (began, busy) = (Instant::now(), calls.len() >= BUSY_CALLS);
                 let (jobs, replies): (Vec<_>, Vec<_>) = calls.drain(..).unzip();
-                let span = telemetry::span("ingest", &jobs[0].trace_parent);
+                // A commit has one parent, and a call whose trace is kept has the best claim.
+                let sampled = jobs.iter().find(|job| telemetry::is_sampled(&job.trace_parent));
+                let span = telemetry::span("ingest", &sampled.unwrap_or(&jobs[0]).trace_parent);
                 match commit(&context, jobs).instrument(span).await {
                     Ok((receipts, scans)) => {
                         stored.add(scans, &[]);
