@@ -196,6 +196,14 @@ def test_nothing_was_lost_or_doubled(release, fleet):
     print(f"{sum(map(len, fleet.shops.sent.values()))} scans; {len(fleet.refused)} calls had to be sent again")
 
 
+def test_the_data_and_its_secrets_outlive_an_uninstall(release):
+    kept = [release.secret("secrets"), release.secret("authorities")]
+    helm.run("uninstall", "vocfleet", *WAIT)
+    release.install("--set", "tls.authorities={second,third}")
+    assert [release.secret("secrets"), release.secret("authorities")] == kept
+    assert int(release.psql("SELECT count(*) FROM sites")) == SITES
+
+
 def test_the_api_server_accepts_the_production_example(release):
     settings = "monitoring.prometheus.enabled=false,hub.ingress.enabled=true,networkPolicy.egress[0].ports[0].port=5432"
     manifests = release.directory / "production.yaml"

@@ -25,12 +25,15 @@ class Release:
         spec = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": str(volume)}}
         self.create({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "data"}, "spec": spec})
         kubectl.run("label", "namespace", "default", "pod-security.kubernetes.io/enforce=restricted")
-        helm.run("install", "vocfleet", CHART, "-f", ROOT / "tests/rigs/cluster-values.yaml", *WAIT)
+        self.install()
 
         self.address = f"{NODE}:{self.get('service/vocfleet-hub')['spec']['ports'][0]['nodePort']}"
         self.url, self.token = f"https://{self.address}", self.secret("secrets")["admin-token"]
         self.authority = directory / "ca.pem"
         self.authority.write_text(self.secret("tls")["ca.crt"])
+
+    def install(self, *options: str) -> None:
+        helm.run("install", "vocfleet", CHART, "-f", ROOT / "tests/rigs/cluster-values.yaml", *options, *WAIT)
 
     def create(self, manifest: dict[str, Any]) -> None:
         (self.directory / "manifest.json").write_text(json.dumps(manifest))
