@@ -181,3 +181,22 @@ def test_recipients_are_checked_and_can_be_tried(whole, mail, hook):
     assert list(local_admin.call("AlarmService.ListRecipients").recipients) == [own]
     whole.cli.run("alarm", "recipient", "remove", moved)
     assert list(client.call("AlarmService.ListRecipients").recipients) == [own]
+
+
+def test_spent_carbon_and_lost_scans_become_alarms(whole):
+    bed = "airflow = 9000\n[[bed]]\nid = 'main'\noutlet = 'stack'\ncarbon_kg = 100\nusual_inlet = 90"
+    stack = Stack(whole, "north", point=bed)
+    stack.push(minutes(time.time() - 48 * 3600, *[min(80, 1 + minute / 20) for minute in range(48 * 60)]))
+    run = {"epoch": 1, "first_sequence": stack.sent + 10}
+    stack.client.call("IngestService.PushScans", site_id="north", run=run, earlier_scans_lost=True)
+    stack.sent += 10
+
+    def open_alarms():
+        return {(alarm["kind"], alarm["subject"], alarm["severity"]) for alarm in alarms(whole)}
+
+    lost = ("scans_lost", "box", "warning")
+    eventually(lambda: open_alarms() >= {("replace_carbon", "main", "critical"), lost})
+    whole.cli.run("filter", "change", "--site", "north")
+    stack.push(minutes(time.time() + 1, 1))
+    eventually(lambda: not any(kind == "replace_carbon" for kind, *_ in open_alarms()))
+    assert lost in open_alarms()
