@@ -74,7 +74,7 @@ pub async fn page(user: User, Query(search): Query<Search>) -> Result<Markup, Fa
     entries.retain(|entry| entry.matches(&words));
     let tiles = tiles(&entries, &search, alarms.is_ok());
     entries.retain(|entry| search.show.is_empty() || entry.level.class() == search.show);
-    entries.sort_unstable_by_key(Entry::rank);
+    entries.sort_by_cached_key(Entry::rank);
 
     let content = html! {
         div.heading {
