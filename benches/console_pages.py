@@ -5,6 +5,7 @@ import statistics
 import time
 import urllib.request
 from pathlib import Path
+from typing import Any
 
 from harness import Row, best_of
 from support.centre import Centre, Distributed
@@ -41,7 +42,7 @@ def a_years_chart(centre: Centre) -> Row:
     for first in range(0, len(scans), 4096):
         run = {"epoch": 1, "first_sequence": first, "channels": ["voc", "running"]}
         client.call("IngestService.PushScans", site_id="year", run=run | {"scans": scans[first : first + 4096]})
-    year = {"site_id": "year", "start_time": {"seconds": times[0]}}
+    year: dict[str, Any] = {"site_id": "year", "start_time": {"seconds": times[0]}}
     eventually(lambda: len(client.call("HistorianService.GetSeries", **year).averages) >= 364, seconds=600)
     path = f"/sites/year?span={YEAR_SECONDS}"
     assert "Daily mean" in fetch(centre, path)
