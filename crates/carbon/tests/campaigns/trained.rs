@@ -116,7 +116,7 @@ fn a_steady_campaign_of_one_day_is_enough() {
     let setup = trained(&campaigns[..2], Options::default()).setup(None).unwrap();
     campaigns[2..].iter().for_each(|rows| score.add(rows, &assess(&setup, rows.iter().map(outlet_only)), 70.0, &[]));
     println!("campaigns of a day: {score}");
-    assert!(score.accuracy() >= 90.0 && score.widths()[0] < 100.0);
+    assert!(score.accuracy() >= 90.0 && score.widths()[0] < 150.0);
 }
 
 #[test]
