@@ -8,7 +8,7 @@ RELEASE := VOCFLEET_BIN=$(TARGET)/release/vocfleet
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml)
 ARCHIVE := vocfleet-$(VERSION)-$(shell uname -m)-linux
 
-.PHONY: run test test-full soak lint bench dist tools release
+.PHONY: run test test-full test-torch soak lint bench dist tools release
 
 run:
 	cargo run --release --locked -- demo
@@ -20,6 +20,15 @@ test-full: tools
 	cargo build --workspace --all-targets --locked
 	$(WITH_TOOLS) tests/ignored.sh
 	$(WITH_TOOLS) VOCFLEET_BIN=$(TARGET)/debug/vocfleet pytest
+	$(MAKE) test-torch
+
+# Last, as it builds the program anew.
+test-torch: export LIBTORCH = $(TOOLS)/libtorch
+test-torch: tools
+	cargo clippy --workspace --all-targets --locked --features torch -- -D warnings
+	LD_LIBRARY_PATH=$(LIBTORCH)/lib cargo test --workspace --locked --features torch --lib -- torch
+	cargo build --workspace --locked --features torch
+	$(WITH_TOOLS) VOCFLEET_BIN=$(TARGET)/debug/vocfleet pytest tests/full/test_plant_services.py -k 'training and distributed'
 
 soak: tools release
 	$(WITH_TOOLS) $(RELEASE) pytest -m soak -s

@@ -2,7 +2,7 @@
 
     pip install grpcio grpcio-tools
     python -m grpc_tools.protoc -Iproto --python_out=. --grpc_python_out=. proto/vocfleet/v1/*.proto
-    PYTHONPATH=. python examples/scada.py SITE rotor_speed=3 fan_speed=40 inlet_voc=55 outside_temp=20 outside_humidity=50
+    PYTHONPATH=. python examples/scada.py SITE [NAME=VALUE for each setpoint and ambient]
 
 It reads VOCFLEET_URL, VOCFLEET_TOKEN and, for a private authority, VOCFLEET_CA.
 """

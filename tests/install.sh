@@ -6,7 +6,7 @@ tests=$(dirname "$(readlink -f "$0")")
 : "${TOOLS:?run this through make}"
 mkdir -p "$TOOLS/bin"
 
-debian=(can-utils chromium openssl postgresql prometheus python3-venv redis-server sqlite3 time)
+debian=(can-utils chromium g++ openssl postgresql prometheus python3-venv redis-server sqlite3 time)
 if ! dpkg-query -W -f '${Status}\n' "${debian[@]}" 2>&1 | awk '!/ok installed$/ {exit 1}'; then
   apt-get -qq update
   DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "${debian[@]}"
@@ -35,5 +35,8 @@ programs=(buf docker-compose grpcurl kubernetes-helm valkey-server)
 once programs "${programs[*]}" conda programs "${programs[@]}"
 # Linked one by one, as that prefix also holds an openssl and a redis-server that are not the ones under test.
 ln -sf "$TOOLS"/programs/bin/{buf,docker-compose,grpcurl,helm,valkey-server} "$TOOLS/bin"
+# tch skips its version check, so both sides are pinned.
+libtorch='libtorch=2.13.0=cpu_generic*'
+once libtorch "$libtorch" conda libtorch "$libtorch"
 
 "$tests/rigs/install.sh" vcan

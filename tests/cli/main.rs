@@ -3,8 +3,8 @@
 mod calibration;
 mod can;
 mod demo;
-mod report;
 mod filter;
+mod report;
 mod server;
 mod support;
 mod usage;

@@ -24,3 +24,4 @@ pub use probes::serve_probes;
 pub use server::{Listener, Routes, guarded};
 pub use settings::{ServerSettings, setting};
 pub use sites::{AppliedSite, Sites};
+pub use tls::provider as tls_provider;

@@ -10,7 +10,7 @@ use std::{
 use anyhow::Context as _;
 use rustls::{
     ServerConfig,
-    crypto::ring,
+    crypto::{CryptoProvider, ring},
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::{ClientHello, ResolvesServerCert},
     sign::CertifiedKey,
@@ -44,7 +44,11 @@ impl Identity {
         context: &Context,
         mut incoming: TcpIncoming,
     ) -> ReceiverStream<io::Result<TlsStream<TcpStream>>> {
-        let mut config = ServerConfig::builder().with_no_client_auth().with_cert_resolver(self.clone());
+        let mut config = ServerConfig::builder_with_provider(provider().into())
+            .with_safe_default_protocol_versions()
+            .expect("ring supports them")
+            .with_no_client_auth()
+            .with_cert_resolver(self.clone());
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         let acceptor = TlsAcceptor::from(Arc::new(config));
         context.every("reading the certificate again", RELOAD_EVERY, move |_| {
@@ -72,13 +76,19 @@ impl Identity {
     }
 }
 
+/// rustls would rather have aws-lc, for post-quantum key exchange, but that adds minutes to every build.
+#[allow(deprecated)]
+pub fn provider() -> CryptoProvider {
+    ring::default_provider()
+}
+
 /// Fails on a key that is not the certificate's, as when only one of the files has been replaced so far.
 fn read_pair(certificate: &Path, key: &Path) -> anyhow::Result<Arc<CertifiedKey>> {
     let chain = CertificateDer::pem_file_iter(certificate).and_then(Iterator::collect);
     let chain = chain.with_context(|| format!("cannot read the certificate {}", certificate.display()))?;
     let private =
         PrivateKeyDer::from_pem_file(key).with_context(|| format!("cannot read the key {}", key.display()))?;
-    let pair = CertifiedKey::from_der(chain, private, &ring::default_provider());
+    let pair = CertifiedKey::from_der(chain, private, &provider());
     Ok(Arc::new(pair.with_context(|| format!("{} and {} are not a pair", certificate.display(), key.display()))?))
 }
 

@@ -21,7 +21,7 @@ def generated() -> SimpleNamespace:
     protos = sorted((ROOT / "proto/vocfleet/v1").glob("*.proto"))
     well_known = Path(grpc_tools.protoc.__file__).parent / "_proto"
     names: dict[str, Any] = {}
-    services = {}
+    services: dict[str, Any] = {}
     with tempfile.TemporaryDirectory() as out:
         options = [f"-I{ROOT / 'proto'}", f"-I{well_known}", f"--python_out={out}", f"--grpc_python_out={out}"]
         assert grpc_tools.protoc.main(["protoc", *options, *map(str, protos)]) == 0

@@ -21,7 +21,7 @@ class Program:
         return Program(self.path, self.env | env)
 
     def attempt(self, *arguments: object) -> subprocess.CompletedProcess[str]:
-        command = [self.path, *map(str, arguments)]
+        command = [str(self.path), *map(str, arguments)]
         return subprocess.run(command, env=os.environ | self.env, capture_output=True, text=True, timeout=1800)
 
     def run(self, *arguments: object) -> str:

@@ -52,8 +52,7 @@ impl Courier {
 
     pub fn from_env() -> anyhow::Result<Self> {
         // Another part of the process may have been first.
-        #[expect(deprecated, reason = "ring lacks only post-quantum key exchange, and needs no CMake")]
-        rustls::crypto::ring::default_provider().install_default().ok();
+        runtime::tls_provider().install_default().ok();
         let connect = |url: Url| {
             let local = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
             let encrypted = url.scheme() == "smtps" || url.query() == Some("tls=required");
