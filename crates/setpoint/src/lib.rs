@@ -5,6 +5,8 @@
 
 mod advice;
 mod cautious;
+#[cfg(test)]
+mod fixture;
 mod limit;
 mod objective;
 mod paper;

@@ -169,3 +169,36 @@ impl<'a> Objective<'a> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture;
+
+    #[test]
+    fn every_goals_gradient_agrees_with_finite_differences() {
+        let planner = fixture::planner();
+        let cheapest = Goal::Cheapest { multipliers: vec![0.5, 0.0, 2.0, 0.0], stiffness: 30.0 };
+        let ambients = [85.0, 25.0, 60.0];
+        let mut objective = Objective::new(planner, &[3.0, 40.0], &ambients, planner.model.region(&ambients).ok());
+        for goal in [Goal::Paper, cheapest, Goal::Likeliest, Goal::Mildest { scale: 3.0 }] {
+            // Within the limits, near them, past them, and outside the supported region.
+            for setting in [[2.8, 52.0], [2.6, 41.0], [2.5, 38.5], [4.2, 31.0], [6.5, 70.0]] {
+                let mut gradient = [0.0; 2];
+                objective.value(&goal, &setting, &mut gradient);
+                for (index, slope) in gradient.into_iter().enumerate() {
+                    let [above, below] = [1e-5, -1e-5].map(|nudge| {
+                        let mut nudged = setting;
+                        nudged[index] += nudge;
+                        objective.value(&goal, &nudged, &mut [])
+                    });
+                    let expected = (above - below) / 2e-5;
+                    assert!(
+                        (slope - expected).abs() < 1e-5 * (1.0 + slope.abs()),
+                        "{goal:?} {setting:?}: {slope} {expected}"
+                    );
+                }
+            }
+        }
+    }
+}

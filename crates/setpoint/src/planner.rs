@@ -89,9 +89,10 @@ impl Planner {
         }
     }
 
-    /// A search aims a little further in than it must, as it nears a margin from outside.
+    /// A search aims a little further in than it must: it nears a margin from outside, and the next small change
+    /// in the weather should not force another move.
     pub(crate) fn aim(&self) -> f64 {
-        self.margin + 0.04
+        self.margin + 0.15
     }
 
     fn as_the_paper(&self, objective: &mut Objective) -> Result<Decision, String> {

@@ -106,6 +106,8 @@ struct Seen {
     /// Each variable's latest value and its time. A source need not send all of them at once.
     values: Vec<(f64, Micros)>,
     bad: bool,
+    /// The outcomes of the last settled record.
+    recorded: Vec<f64>,
     settling: Settling,
     watch: Watch,
     ledger: Ledger,
@@ -202,8 +204,14 @@ impl Supervisor {
             self.effects.extend(seen.ledger.take(plant, planner, time, inputs).map(Effect::Saving));
             let scales = planner.map_or(&[][..], |planner| &planner.model.card().scales);
             if let Some(record) = seen.settling.take(plant, scales, time, &values) {
+                // Live meters never repeat themselves exactly: a frozen link does, and must teach the model nothing.
+                let outcomes = &record.means[plant.inputs()..];
+                let frozen =
+                    outcomes.iter().map(|value| value.to_bits()).eq(seen.recorded.iter().map(|value| value.to_bits()));
+                seen.recorded = outcomes.to_vec();
+                self.records_since_training += u32::from(!frozen);
                 planner.into_iter().for_each(|planner| self.check(planner, &record));
-                self.effects.push(Effect::Record { time, values: record.means });
+                self.effects.extend((!frozen).then_some(Effect::Record { time, values: record.means }));
             }
         }
         true
@@ -229,7 +237,6 @@ impl Supervisor {
             None => {}
         }
 
-        self.records_since_training += 1;
         let (enough, reason) = match self.is_drifting() {
             true => (RETRAIN_DRIFTING, "The plant has drifted from its model."),
             false => (RETRAIN_ANYWAY, "The plant has many new records."),

@@ -161,11 +161,7 @@ pub(super) fn train(session: &Session, folds: &Folds) -> Result<(Vec<Member>, f6
     let sizes = SIZES.map(|hidden| Prior { shape: Shape { hidden, ..shape }, ..prior.clone() });
     let chosen = search.choose(sizes, 0.01)?;
 
-    let mut prior = chosen.informed();
-    for (noise, outcome) in prior.noise.iter_mut().zip(&chosen.residuals) {
-        // The rows that the search passed over tell nothing new where errors run together.
-        *noise *= (stride as f64).min(outcome.run_length()).sqrt();
-    }
+    let prior = chosen.informed();
     let plan = |rows: &[&[f64]], rng: &mut ChaCha8Rng| prior.fit(rows, rng, true);
     Ok((session.fit_all(&session.rows, folds, MEMBERS, 1.0 - SEARCH_SHARE, plan)?, prior.flexibility))
 }
