@@ -137,13 +137,13 @@ impl Train {
         let trained = surrogate::train(&plant, &records, &options).with_context(|| self.data.display().to_string())?;
         drop(bar);
 
+        let file = trained.model.to_bytes();
+        table::write_atomic(&self.output, &file)?;
         let comparisons = self.report.as_ref().map(|_| trained.compare());
         if let Some((path, comparisons)) = self.report.as_ref().zip(comparisons.as_ref()) {
             let source = self.data.file_name().unwrap_or_default().to_string_lossy();
             table::write_atomic(path, trained.report(&plant, comparisons, &source))?;
         }
-        let file = trained.model.to_bytes();
-        table::write_atomic(&self.output, &file)?;
 
         let (card, trials) = (trained.model.card(), trained.trial_plans(&plant));
         let mut text = card.to_string();

@@ -7,4 +7,5 @@ mod filter;
 mod report;
 mod server;
 mod support;
+mod surrogate;
 mod usage;

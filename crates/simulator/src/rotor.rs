@@ -125,6 +125,13 @@ impl Rotor {
         self.measure(setpoints, ambients, self.steady(setpoints, ambients))
     }
 
+    /// That many trials, as CSV with a header.
+    pub fn trials_csv(&mut self, count: usize) -> String {
+        let line = |cells: Vec<String>| cells.join(",") + "\n";
+        let rows = (0..count).map(|_| line(self.trial().values().iter().map(f64::to_string).collect()));
+        line(plant().names().map(str::to_owned).collect()) + &rows.collect::<String>()
+    }
+
     fn measure(&mut self, setpoints: [f64; 2], ambients: [f64; 3], truth: [f64; 5]) -> State {
         let measured = from_fn(|k| truth[k] + NOISE[k] * self.rng.sample::<f64, _>(StandardNormal));
         State { setpoints, ambients, measured, truth }
