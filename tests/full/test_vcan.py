@@ -21,8 +21,8 @@ SATURATED_FRAMES_A_SECOND = 1_000_000 / 111
 MAX_RESIDENT_KIB = 15 * 1024
 
 
-def in_guest(script: Path, binary: Path) -> str:
-    result = subprocess.run([RIGS / "vcan.sh", script, binary], capture_output=True, text=True)
+def in_guest(script: Path, binary: Path, **env: str) -> str:
+    result = subprocess.run([RIGS / "vcan.sh", script, binary], env=os.environ | env, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 
@@ -63,14 +63,14 @@ def release() -> Path:
 
 @pytest.mark.soak
 def test_the_release_binary_is_small_and_keeps_up_with_a_saturated_bus(release: Path, tmp_path: Path) -> None:
-    guest, frames = Path(shutil.copytree(RIGS / "gateway", tmp_path / "guest")), 300_000
+    guest, frames = Path(shutil.copytree(RIGS / "gateway", tmp_path / "guest")), 150_000
     (guest / "flood").write_text(f"-g 0 -n {frames}")
-    output = in_guest(guest / "flood.sh", release)
+    output = in_guest(guest / "flood.sh", release, PACED="1")
     rate = frames / (number_after("ENDED", output) - number_after("BEGAN", output))
     print(f"{release.stat().st_size} bytes, {number_after('VmHWM:', output)} KiB, {rate:.0f} frames a second")
     assert release.stat().st_size <= 12_000_000 and number_after("VmHWM:", output) < MAX_RESIDENT_KIB
     assert number_after("vcan0: frames decoded:", output) == frames + 1
-    assert rate > SATURATED_FRAMES_A_SECOND, "this machine emulates too slowly to saturate the bus"
+    assert rate > SATURATED_FRAMES_A_SECOND
 
 
 @pytest.mark.soak

@@ -2,6 +2,7 @@
 # Runs a script on a real kernel with SocketCAN, on a host that has none: Debian's kernel under QEMU, with no network.
 # vcan0 and vcan1 are up and take CAN FD. The script starts in a copy of its own folder, with can-utils and each
 # HOST_BINARY on its path. Fails if the script does. Run "install.sh vcan" first. T is the time limit in seconds.
+# With PACED set, the guest's clock counts instructions, 250 million to the second, whatever the host's load.
 # Usage: vcan.sh GUEST_SCRIPT [HOST_BINARY...]
 set -euo pipefail
 . "$(dirname "$(readlink -f "$0")")/common.sh"
@@ -32,7 +33,8 @@ cd /work; sh /test.sh; echo "GUEST_RC=$?"; poweroff -f
 INIT
 chmod +x "$root/init"
 (cd "$root" && find . | cpio -o -H newc --quiet) > "$work/initrd"
-timeout "${T:-300}" qemu-system-x86_64 -accel tcg -cpu max -m 512 -nodefaults -nic none -display none -serial stdio \
-  -no-reboot -kernel "$kernel"/boot/vmlinuz-* -initrd "$work/initrd" -append 'console=ttyS0 loglevel=1 panic=-1' </dev/null |
+timeout "${T:-300}" qemu-system-x86_64 -accel tcg ${PACED:+-icount shift=2,sleep=off} -cpu max -m 512 \
+  -nodefaults -nic none -display none -serial stdio -no-reboot \
+  -kernel "$kernel"/boot/vmlinuz-* -initrd "$work/initrd" -append 'console=ttyS0 loglevel=1 panic=-1' </dev/null |
   tr -d '\r' | tee "$work/out"
 grep -qx GUEST_RC=0 "$work/out"
