@@ -31,6 +31,7 @@ test-torch: tools
 	$(WITH_TOOLS) VOCFLEET_BIN=$(TARGET)/debug/vocfleet pytest tests/full/test_plant_services.py -k 'training and distributed'
 
 soak: tools release
+	cargo test --locked --test cli plant_month -- --ignored --nocapture
 	$(WITH_TOOLS) $(RELEASE) pytest -m soak -s
 
 lint: tools

@@ -7,5 +7,6 @@ mod filter;
 mod report;
 mod server;
 mod support;
+mod plant_month;
 mod surrogate;
 mod usage;

@@ -22,7 +22,8 @@ pub struct Challenge {
 }
 
 /// Trains a challenger on `recent`, which must have times, and on the records that the champion remembers. Those of
-/// them that have no time are taken to date from `undated`.
+/// them that have no time are dated just before `undated`, so that no later generation takes them for copies
+/// of a recent record.
 pub fn challenge(
     plant: &Plant,
     champion: &Model,
@@ -42,7 +43,7 @@ pub fn challenge(
     let split = recent.len() - (unseen / 3).clamp(LEAST_HELD_OUT, MOST_HELD_OUT);
 
     let remembered = (0..memory.len())
-        .map(|row| (memory.times().get(row).copied().unwrap_or(undated), memory.row(row)))
+        .map(|row| (memory.times().get(row).copied().unwrap_or(undated - 1), memory.row(row)))
         .filter(|(time, _)| memory.times().is_empty() || recent.times().binary_search(time).is_err());
     let (times, rows): (Vec<_>, Vec<_>) =
         remembered.chain(recent.times().iter().copied().zip(recent.rows()).take(split)).unzip();

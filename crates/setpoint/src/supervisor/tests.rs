@@ -66,9 +66,10 @@ impl Rig {
             Effect::Record { time, values } => Some((*time, values.clone())),
             _ => None,
         });
-        let ((times, rows), plant): ((Vec<_>, Vec<_>), _) = (records.unzip(), self.planner.plant());
+        let ((times, rows), plant): ((Vec<Micros>, Vec<_>), _) = (records.unzip(), self.planner.plant());
+        let first = times[0];
         let recent = Records::new(plant, rows.concat()).unwrap().timed(times);
-        surrogate::challenge(plant, self.planner.model(), &recent, 0, &Options::default()).unwrap()
+        surrogate::challenge(plant, self.planner.model(), &recent, first, &Options::default()).unwrap()
     }
 }
 
@@ -108,6 +109,7 @@ fn slow_ageing_is_allowed_for_and_then_learnt() {
     });
     assert!(new.abs() < 0.6 * old.abs(), "{new} against {old}");
     assert!(result.challenger.supports(&[4.2, 52.0, 110.0, 15.0, 70.0]));
+    assert!(result.challenger.supports(&[3.0, 40.0, 58.0, 22.0, 50.0]));
 }
 
 #[test]
@@ -180,4 +182,14 @@ fn frozen_values_teach_nothing() {
         rig.effects.iter().filter(|effect| matches!(effect, Effect::Record { .. } | Effect::Retrain(_))).count(),
         1
     );
+}
+
+#[test]
+fn the_first_trials_are_remembered_through_generations() {
+    let mut rig = Rig::closed_loop();
+    for _ in 0..2 {
+        rig.run(DAY);
+        rig.planner = Planner::new(rig.planner.plant(), &rig.challenge().challenger).unwrap();
+    }
+    assert!(rig.planner.model().supports(&[4.2, 52.0, 110.0, 15.0, 70.0]));
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Records, Scale,
-    statistics::{quantile, spread_out, squared_distance},
+    statistics::{mean, quantile, spread_out, squared_distance},
 };
 
 const LANDMARKS: usize = 192;
@@ -54,9 +54,14 @@ impl Support {
 
         let sample: Vec<&[f64]> = standardised.rows().step_by(records.len().div_ceil(20_000)).collect();
         let ambients_first = |index: usize| (index + setpoints) % inputs;
+        // A month at one setting must not outweigh the trials before it, so the shape is that of rows which differ.
+        let shaping: Vec<&[f64]> = sample.iter().map(|row| &row[..inputs]).collect();
+        let shaping: Vec<&[f64]> = spread_out(&shaping, LANDMARKS).into_iter().map(|row| shaping[row]).collect();
+        let centre: Vec<f64> = (0..inputs).map(|input| mean(shaping.iter().map(|row| row[input]))).collect();
         let covariance = DMatrix::from_fn(inputs, inputs, |a, b| {
-            let sum: f64 = sample.iter().map(|row| row[ambients_first(a)] * row[ambients_first(b)]).sum();
-            sum / sample.len() as f64 + if a == b { 0.01 } else { 0.0 }
+            let (a, b) = (ambients_first(a), ambients_first(b));
+            let products = shaping.iter().map(|row| (row[a] - centre[a]) * (row[b] - centre[b]));
+            mean(products) + if a == b { 0.01 } else { 0.0 }
         });
         let inverse = covariance.cholesky().and_then(|factor| factor.l().try_inverse());
         let inverse = inverse.expect("the covariance has a ridge, so it is positive definite");
