@@ -226,9 +226,8 @@ impl Train {
     async fn run(self, hub: Connection, site_id: String, plant_id: String) -> anyhow::Result<()> {
         let mut records = None;
         if let Some(data) = &self.data {
-            let found = SiteServiceClient::new(hub.clone())
-                .get_site(GetSiteRequest { site_id: site_id.clone(), ..Default::default() })
-                .await?;
+            let found =
+                SiteServiceClient::new(hub.clone()).get_site(GetSiteRequest { site_id: site_id.clone() }).await?;
             let site = domain::Site::from_toml(&found.get_ref().description)?;
             let plant = site.subject(Subject::Plant, &plant_id).map_err(anyhow::Error::msg)?;
             let plant = site.plant(plant).context("the site has no such plant")?;

@@ -16,8 +16,16 @@ def resident_mib(process):
     return int(status["VmRSS"].split()[0]) // 1024
 
 
+def wait_for_checkpoints(centre):
+    """Until every stage, the archive too, has committed all that has come in so far."""
+    last = centre.sql("SELECT shard, position FROM journal_heads")
+    behind = " OR ".join(f"(shard = {shard} AND position < {position})" for shard, position in last)
+    eventually(lambda: not centre.sql(f"SELECT 1 FROM stage_shards WHERE {behind}"), 600)
+
+
 def run_fleet(centre, sites, seconds, connections):
     fleet(centre.cli).run("setup", sites, int(time.time()))
+    wait_for_checkpoints(centre)
     memory, done = [], threading.Event()
 
     def watch_memory():
@@ -36,9 +44,7 @@ def run_fleet(centre, sites, seconds, connections):
 
     assert figures["scans"] == sites * seconds // 2 and figures["with_value"] > 0.5 * figures["scans"]
     assert centre.sql("SELECT sum(next_sequence) FROM scan_cursors") == [[str(figures["scans"])]]
-    last = centre.sql("SELECT shard, position FROM journal_heads")
-    behind = " OR ".join(f"(shard = {shard} AND position < {position})" for shard, position in last)
-    eventually(lambda: not centre.sql(f"SELECT 1 FROM stage_shards WHERE stage LIKE 'archive%' AND ({behind})"), 600)
+    wait_for_checkpoints(centre)
     figures["archived_after_s"] = round(time.monotonic() - ended)
     for site in [0, sites // 2, sites - 1]:
         assert len(centre.client().records("Readings", f"site-{site}")) == seconds // 2
