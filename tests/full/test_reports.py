@@ -96,7 +96,8 @@ def test_a_report_s_figures_equal_those_worked_out_from_the_exported_readings(re
     # Part of a day arrives after the rest, and lands among readings that are stored already.
     late = scans[3000:3200:2]
     stack.push(scans[:3000] + scans[3001:3200:2] + scans[3200:])
-    eventually(lambda: len(stored(centre, "north", "day")) >= 32)
+    # The month, and the days before and after it. No later reading ends the last, so it is stored by the clock.
+    eventually(lambda: len(stored(centre, "north", "day")) == 33)
     stack.push(late)
     eventually(lambda: any(day["revision"] == "2" for day in stored(centre, "north", "day")))
 

@@ -39,19 +39,38 @@ pub struct ReplayFlags {
 
 impl ReplayFlags {
     pub async fn replay(self) -> anyhow::Result<()> {
+        let mut had_before = None;
+        loop {
+            match self.send_log(had_before).await {
+                Err(error) if self.log.log.is_file() => had_before = Some(error.downcast::<ScansLost>()?.left),
+                result => return result,
+            }
+        }
+    }
+
+    /// `had_before` is how many of the log's scans the centre has, if that is known.
+    async fn send_log(&self, had_before: Option<u64>) -> anyhow::Result<()> {
         let log = self.log.scans()?;
         let channels = channel_names(log.scanner().channels())?;
         let connection = self.target.connect()?;
         let mut sender = Sender {
             site_id: self.target.site(&connection).await?,
             client: IngestServiceClient::new(connection),
-            run: ScanRun { gateway_id: self.target.gateway.unwrap_or_default(), channels, ..ScanRun::default() },
-            had_before: None,
+            run: ScanRun {
+                gateway_id: self.target.gateway.clone().unwrap_or_default(),
+                channels,
+                ..ScanRun::default()
+            },
+            had_before,
         };
         let mut pace = self.speed.map(|speed| Pace { speed, last: None });
         let mut feed = Feed::start(log, &self.log.log, MAX_VALUES);
         while let Some(batch) = feed.next_batch().await {
             for scan in batch {
+                let is_new =
+                    sender.run.first_sequence + sender.run.scans.len() as u64 >= sender.had_before.unwrap_or(0);
+                // What the centre has already is passed over at full speed.
+                pace.iter_mut().filter(|_| !is_new).for_each(|pace| pace.last = None);
                 if let Some(due) = pace.as_mut().map(|pace| pace.due(scan.time)).filter(|due| *due > Instant::now()) {
                     sender.flush().await?;
                     tokio::time::sleep_until(due).await;
@@ -68,6 +87,13 @@ impl ReplayFlags {
         }
         Ok(())
     }
+}
+
+/// As after a restored backup. A file is then read again, which a pipe cannot be.
+#[derive(Debug, thiserror::Error)]
+#[error("the centre has lost scans that it had acknowledged, and has {left} left; replay the log again")]
+struct ScansLost {
+    left: u64,
 }
 
 struct Pace {
@@ -109,7 +135,7 @@ impl Sender {
         if !scans.is_empty() {
             let end = self.run.first_sequence + scans.len() as u64;
             let stored = self.push(&ScanRun { scans, ..self.run.clone() }).await?;
-            ensure!(stored >= end, "the centre has lost scans that it had acknowledged; replay the log again");
+            ensure!(stored >= end, ScansLost { left: stored });
             self.run.first_sequence = end;
         }
         Ok(())
