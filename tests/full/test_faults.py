@@ -28,7 +28,7 @@ class Gateways:
 
     def start(self, *pace):
         self.processes = [
-            subprocess.Popen([*command, *pace], env=os.environ | {"VOCFLEET_TOKEN": token}, stderr=subprocess.DEVNULL)
+            subprocess.Popen([*command, *pace], env=os.environ | {"VOCFLEET_TOKEN": token})
             for command, token in zip(self.commands, self.tokens, strict=True)
         ]
 
@@ -147,6 +147,8 @@ def disturb_and_compare(vocfleet, postgres, redis, directory, seed, sites, scans
 
         gateways = Gateways(centre, logs, dbc, speed=scans * STEP_SECONDS / (rounds * 55))
         running.append(gateways)
+        # A replay gives up on a centre that has never answered.
+        eventually(lambda: centre.sql("SELECT count(*) FROM scan_cursors") == [[str(sites)]])
         faults = Faults(centre, gateways.link, random.Random(seed))
         for _ in range(rounds):
             for fault in faults.rng.sample(faults.all(), k=len(faults.all())):
@@ -194,7 +196,7 @@ def test_up_loses_nothing_to_sigkill_and_restores_from_a_backup(vocfleet, whole,
     gateways = Gateways(whole, [log], dbc, speed=scans * STEP_SECONDS / 6)
     try:
         database, backup = whole.directory / "data/vocfleet.db", tmp_path / "backup.db"
-        time.sleep(1)
+        eventually(lambda: whole.client().records("Scans", "site-0"))
         subprocess.run(["sqlite3", database, f"VACUUM INTO '{backup}'"], check=True)
         for pause in [0.7, 1.3, 0.4]:
             time.sleep(pause)

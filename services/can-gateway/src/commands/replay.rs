@@ -7,13 +7,16 @@ use api::{
     Connection,
     v1::{self, PushScansRequest, ScanRun, ingest_service_client::IngestServiceClient},
 };
-use canbus::Scan;
+use canbus::{Scan, log::LogScans};
 use clap::Args;
 use domain::Micros;
 use tokio::time::Instant;
 use tonic::Code;
 
-use super::{LogFlags, TargetFlags, log::Feed};
+use super::{
+    LogFlags, TargetFlags,
+    log::{Feed, Input},
+};
 use crate::{
     centre::{Backoff, Refusal, answer, channel_names},
     clock,
@@ -39,23 +42,30 @@ pub struct ReplayFlags {
 
 impl ReplayFlags {
     pub async fn replay(self) -> anyhow::Result<()> {
-        let mut had_before = None;
+        let mut log = self.log.scans()?;
+        let connection = self.target.connect()?;
+        let (site_id, mut had_before) = (self.target.site(&connection).await?, None);
         loop {
-            match self.send_log(had_before).await {
+            match self.send(log, &connection, &site_id, had_before).await {
                 Err(error) if self.log.log.is_file() => had_before = Some(error.downcast::<ScansLost>()?.left),
                 result => return result,
             }
+            log = self.log.scans()?;
         }
     }
 
     /// `had_before` is how many of the log's scans the centre has, if that is known.
-    async fn send_log(&self, had_before: Option<u64>) -> anyhow::Result<()> {
-        let log = self.log.scans()?;
+    async fn send(
+        &self,
+        log: LogScans<Input>,
+        connection: &Connection,
+        site_id: &str,
+        had_before: Option<u64>,
+    ) -> anyhow::Result<()> {
         let channels = channel_names(log.scanner().channels())?;
-        let connection = self.target.connect()?;
         let mut sender = Sender {
-            site_id: self.target.site(&connection).await?,
-            client: IngestServiceClient::new(connection),
+            site_id: site_id.to_owned(),
+            client: IngestServiceClient::new(connection.clone()),
             run: ScanRun {
                 gateway_id: self.target.gateway.clone().unwrap_or_default(),
                 channels,
