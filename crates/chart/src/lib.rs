@@ -29,7 +29,6 @@ pub enum Tone {
     /// What it is compared with.
     Ink,
     Second,
-    Third,
     Muted,
     Warning,
     Alarm,
@@ -41,7 +40,6 @@ impl Tone {
             Self::Main => "tone-main",
             Self::Ink => "tone-ink",
             Self::Second => "tone-second",
-            Self::Third => "tone-third",
             Self::Muted => "tone-muted",
             Self::Warning => "tone-warning",
             Self::Alarm => "tone-alarm",

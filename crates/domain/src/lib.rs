@@ -3,6 +3,7 @@
 mod quality;
 pub mod site;
 mod solvent;
+pub mod stats;
 pub mod time;
 mod unit;
 

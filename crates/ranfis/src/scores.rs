@@ -1,6 +1,6 @@
 use serde::{Deserialize, Serialize};
 
-use crate::stats::{Pairs, mean, root_mean_square};
+use crate::stats::{Pairs, mean, rms};
 
 /// Relative accuracy is stated over nine runs, with Student's t for their eight degrees of freedom.
 const RUNS: usize = 9;
@@ -28,7 +28,7 @@ impl Scores {
         let pairs: Vec<_> = pairs.into_iter().filter(|pair| pair.0.is_finite() && pair.1.is_finite()).collect();
         let error = |pair: &(f64, f64)| pair.1 - pair.0;
         let finite = |value: f64| value.is_finite().then_some(value);
-        let rmse = finite(root_mean_square(pairs.iter().map(error)))?;
+        let rmse = finite(rms(pairs.iter().map(error)))?;
         let line: Pairs = pairs.iter().copied().collect();
 
         let floor = 0.01 * mean(pairs.iter().map(|pair| pair.0.abs()));

@@ -1,5 +1,6 @@
 //! Statistics that skip missing values.
 
+pub use domain::stats::{mean, quantile, quantiles, rms};
 use serde::{Deserialize, Serialize};
 
 /// The median of values that hold no NaN, which it reorders. NaN if there are none.
@@ -12,27 +13,6 @@ pub fn median(values: &mut [f64]) -> f64 {
     if odd { upper } else { 0.5 * (upper + below.iter().copied().fold(f64::MIN, f64::max)) }
 }
 
-/// The values below which these shares of the finite values lie. NaN if there are none.
-pub fn quantiles<const N: usize>(values: impl IntoIterator<Item = f64>, shares: [f64; N]) -> [f64; N] {
-    let mut values: Vec<_> = values.into_iter().filter(|value| value.is_finite()).collect();
-    let Some(last) = values.len().checked_sub(1) else { return [f64::NAN; N] };
-    shares.map(|share| *values.select_nth_unstable_by((share * last as f64).round() as usize, f64::total_cmp).1)
-}
-
-pub fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
-    quantiles(values, [share])[0]
-}
-
-pub fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
-    let finite = values.into_iter().filter(|value| value.is_finite());
-    let (sum, count) = finite.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
-    sum / count
-}
-
-pub fn root_mean_square(values: impl IntoIterator<Item = f64>) -> f64 {
-    mean(values.into_iter().map(|value| value * value)).sqrt()
-}
-
 /// The mean and standard deviation, with the outermost values pulled in so that spikes do not count.
 pub fn centre_and_spread(values: &[f64]) -> (f64, f64) {
     let [min, low, high, max] = quantiles(values.iter().copied(), [0.0, 0.02, 0.98, 1.0]);
@@ -42,7 +22,7 @@ pub fn centre_and_spread(values: &[f64]) -> (f64, f64) {
     let (low, high) = if low < high { (low, high) } else { (min, max) };
     let pulled_in = || values.iter().map(|value| value.clamp(low, high));
     let centre = mean(pulled_in());
-    (centre, if low < high { root_mean_square(pulled_in().map(|value| value - centre)) } else { 0.0 })
+    (centre, if low < high { rms(pulled_in().map(|value| value - centre)) } else { 0.0 })
 }
 
 /// Tukey's weight: 1 at zero, falling smoothly to 0 at ±1.

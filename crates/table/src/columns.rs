@@ -70,7 +70,7 @@ impl Series {
         let clashes = (1..time.len()).filter(|&row| time[row] == time[row - 1] && differ(row)).count();
         if 4 * clashes > time.len() {
             return Err("it has several values for each time, as a file of several quantities does; choose one \
-                        quantity's rows with --reference-where COLUMN=TEXT");
+                        quantity's rows with --reference-where COLUMN=TEXT, or --where if it is the only file");
         }
         Ok(Self { time, values })
     }

@@ -230,7 +230,7 @@ impl Rows {
             *value = f64::NAN;
         }
         // A clock may be set back once; three steps in a row is a file that runs backwards.
-        guard.steps_back = if time < guard.previous { guard.steps_back + 1 } else { 0 };
+        guard.steps_back = if time > guard.previous { 0 } else { guard.steps_back + u32::from(time < guard.previous) };
         guard.previous = time;
         if guard.steps_back == 3 {
             Err(self.error("the times run backwards; sort the rows oldest first"))

@@ -39,6 +39,7 @@ fn every_spelling_of_a_table_reads_the_same() {
         "a\tb\tstamp\n1 234,5\t\t13.03.2026 15:30+01:00\npump on\n-0,25\t7\t13 Mar 2026 14:31 UTC\n",
         "# log\ntime|a|b\n1773412200|1.2345e3\ntime|a|b\n1773412260|-0.25|7",
         "time (UTC+9),a,b\r20260313T233000,1234.5,-\r2026/03/13 23:31,-0.25,7\r",
+        "Time (UTC -5),a,b\n2026-03-13 09:30,1234.5,\n2026-03-13 09:31,-0.25,7\n",
         ",timestamp,a,b\n,,-,-\n0,1773412200000,1234.5,\n1,1773412260000,-0.25,7\n",
     ] {
         assert_eq!(read(text, &Options::default()).unwrap_or_else(|error| error.to_string()), clean, "{text}");
@@ -77,6 +78,13 @@ fn each_refusal_names_the_cause_and_the_flag() {
 fn a_header_of_numbers_is_named_by_its_line() {
     let options = Options { header_line: Some(3), ..Options::default() };
     assert_eq!(open("Title\n\n1,\"2\"\r\n3,4\n", &options).unwrap().headers(), ["1", "2"]);
+}
+
+#[test]
+fn a_stream_that_runs_backwards_is_refused_though_its_times_repeat() {
+    let rows: String = (0..10).map(|row| format!("2026-03-13 14:3{},1,2\n", 9 - row / 2)).collect();
+    let refused = read(&format!("time,a,b\n{rows}"), &Options::default()).unwrap_err();
+    assert!(refused.to_string().contains("run backwards"), "{refused}");
 }
 
 #[test]

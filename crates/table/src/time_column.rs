@@ -53,7 +53,8 @@ impl TimeColumn {
 
 /// The offset in a text such as `time_utc` or `(UTC-05:00) Eastern Time`.
 pub fn stated_offset(text: &str) -> Option<i32> {
-    let text = text.to_ascii_lowercase().replace(" +", "+").replace(" -0", "-0");
+    let text = text.to_ascii_lowercase().replace(" +", "+");
+    let text = ('0'..='9').fold(text, |text, digit| text.replace(&format!(" -{digit}"), &format!("-{digit}")));
     let mut parts = text.split([' ', '_', '(', ')', '[', ']', ',']);
     parts.find(|part| part.starts_with("utc") || part.starts_with("gmt")).and_then(stamp::offset)
 }

@@ -106,7 +106,7 @@ impl BedDescription {
             ("duty", duty, 0.01..=1.0),
             ("temperature", temperature, -20.0..=80.0),
         ] {
-            within(problems, what, value, range);
+            problems.within(format_args!("the bed's {what}"), value, range);
         }
         let name = self.solvent.name;
         match self.solvent.liquid.map(|liquid| liquid.saturation_ppm(self.kelvin())) {
@@ -117,12 +117,6 @@ impl BedDescription {
             Some(_) => {}
         }
     }
-}
-
-fn within(problems: &mut Problems, what: &str, value: f64, range: RangeInclusive<f64>) {
-    let (low, high) = (range.start(), range.end());
-    problems
-        .require(range.contains(&value), format_args!("the bed's {what} must be from {low} to {high}, not {value}"));
 }
 
 impl Bed {
@@ -152,9 +146,9 @@ impl Bed {
         }
         let same = self.inlet.as_ref() == Some(&self.outlet);
         problems.require(!same, format_args!("bed {id:?} has one point as its inlet and its outlet"));
-        within(problems, "target", self.target, TARGETS);
-        within(problems, "lead_days", self.lead_days, 0.0..=365.0);
-        within(problems, "late_cost", self.late_cost, 0.01..=100.0);
+        problems.within(format_args!("target of bed {id:?}"), self.target, TARGETS);
+        problems.within(format_args!("lead_days of bed {id:?}"), self.lead_days, 0.0..=365.0);
+        problems.within(format_args!("late_cost of bed {id:?}"), self.late_cost, 0.01..=100.0);
         match self.description(site) {
             Some(description) => description.check(problems),
             None => {

@@ -73,9 +73,9 @@ impl Default for Permit {
 
 impl Permit {
     pub(super) fn check(&self, problems: &mut Problems) {
-        within(problems, "permit.least_availability", self.least_availability, 0.0, 100.0);
-        within(problems, "permit.reportable_excess", self.reportable_excess, 0.0, 100.0);
-        within(problems, "permit.reportable_downtime", self.reportable_downtime, 0.0, 100.0);
+        problems.within("permit.least_availability", self.least_availability, 0.0..=100.0);
+        problems.within("permit.reportable_excess", self.reportable_excess, 0.0..=100.0);
+        problems.within("permit.reportable_downtime", self.reportable_downtime, 0.0..=100.0);
     }
 }
 
@@ -106,14 +106,10 @@ impl AlarmSettings {
     }
 
     pub(super) fn check(&self, problems: &mut Problems) {
-        within(problems, "alarms.delay_minutes", self.delay_minutes, 0.0, 1440.0);
-        within(problems, "alarms.hysteresis", self.hysteresis, 0.0, 50.0);
-        within(problems, "alarms.silent_after_minutes", self.silent_after_minutes, 0.05, 43_200.0);
+        problems.within("alarms.delay_minutes", self.delay_minutes, 0.0..=1440.0);
+        problems.within("alarms.hysteresis", self.hysteresis, 0.0..=50.0);
+        problems.within("alarms.silent_after_minutes", self.silent_after_minutes, 0.05..=43_200.0);
     }
-}
-
-fn within(problems: &mut Problems, key: &str, value: f64, least: f64, most: f64) {
-    problems.require((least..=most).contains(&value), format_args!("{key} must be {least} to {most}, not {value}"));
 }
 
 #[cfg(test)]
@@ -132,6 +128,6 @@ mod tests {
     fn settings_out_of_range_are_named() {
         let text = "id = 'a'\npermit.least_availability = 120\nalarms.delay_minutes = nan";
         let message = Site::from_toml(text).unwrap_err().to_string();
-        assert!(message.contains("least_availability must be 0 to 100") && message.contains("delay_minutes"));
+        assert!(message.contains("least_availability must be from 0 to 100") && message.contains("delay_minutes"));
     }
 }

@@ -125,15 +125,17 @@ impl Site {
 
     /// Resolves an ID of the given kind. An empty one means the site's only subject of that kind.
     pub fn subject(&self, kind: Subject, id: &str) -> Result<&str, String> {
-        let ids: Vec<_> = self.subjects().filter(|subject| subject.0 == kind).map(|subject| subject.1).collect();
-        let (site, kind) = (&self.id, kind.as_str());
-        match ids[..] {
-            [] => Err(format!("site {site:?} has no {kind}")),
-            [only] if id.is_empty() => Ok(only),
-            _ if id.is_empty() => Err(format!("site {site:?} has several {kind}s; name one of {}", ids.join(", "))),
-            _ => (ids.iter().copied().find(|known| *known == id))
-                .ok_or_else(|| format!("site {site:?} has no {kind} {id:?}; it has {}", ids.join(", "))),
+        let ids = || self.subjects().filter(|subject| subject.0 == kind).map(|subject| subject.1);
+        let mut matches = ids().filter(|known| id.is_empty() || *known == id);
+        if let (Some(only), None) = (matches.next(), matches.next()) {
+            return Ok(only);
         }
+        let (site, known, kind) = (&self.id, ids().collect::<Vec<_>>().join(", "), kind.as_str());
+        Err(match id {
+            _ if known.is_empty() => format!("site {site:?} has no {kind}"),
+            "" => format!("site {site:?} has several {kind}s; name one of {known}"),
+            _ => format!("site {site:?} has no {kind} {id:?}; it has {known}"),
+        })
     }
 
     fn check(&self, problems: &mut Problems) {

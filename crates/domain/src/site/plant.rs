@@ -233,9 +233,7 @@ impl Plant {
             ("settle_minutes", self.settle_minutes.unwrap_or(0.0), 0.0..=1440.0),
             ("stale_seconds", self.stale_seconds, 1.0..=86_400.0),
         ] {
-            let (least, most) = (allowed.start(), allowed.end());
-            let problem = format_args!("{key} of {plant} must be from {least} to {most}, not {value}");
-            problems.require(allowed.contains(&value), problem);
+            problems.within(format_args!("{key} of {plant}"), value, allowed);
         }
         let mut seen = HashSet::new();
         for name in self.names() {

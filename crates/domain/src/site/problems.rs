@@ -1,4 +1,4 @@
-use std::fmt::Display;
+use std::{fmt::Display, ops::RangeInclusive};
 
 #[derive(Debug, thiserror::Error)]
 pub enum DescriptionError {
@@ -43,6 +43,11 @@ impl Problems {
 
     pub fn positive(&mut self, what: impl Display, value: f64) {
         self.require(value.is_finite() && value > 0.0, format_args!("{what} must be above zero, not {value}"));
+    }
+
+    pub fn within(&mut self, what: impl Display, value: f64, allowed: RangeInclusive<f64>) {
+        let (least, most) = (allowed.start(), allowed.end());
+        self.require(allowed.contains(&value), format_args!("{what} must be from {least} to {most}, not {value}"));
     }
 
     pub fn into_result<T>(self, checked: T) -> Result<T, DescriptionError> {

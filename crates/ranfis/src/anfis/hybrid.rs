@@ -70,7 +70,7 @@ impl Anfis {
 
     pub fn rmse(&self, samples: Samples) -> f64 {
         let mut strengths = Vec::new();
-        crate::stats::root_mean_square(samples.rows().map(|(row, target)| self.predict(row, &mut strengths) - target))
+        crate::stats::rms(samples.rows().map(|(row, target)| self.predict(row, &mut strengths) - target))
     }
 
     /// The sum of squared errors, and its slope along each bell's `a`, `b` and `c`.

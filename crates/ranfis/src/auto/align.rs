@@ -125,10 +125,9 @@ fn fit_sensor(signals: &[f64], rough: &[f64], levels: &[f64], sample: &Sample) -
     let sound = |is_far: bool| {
         (0..rows.len()).filter(|&index| weights[index] > 0.0).filter(move |&index| (height(index) > far) == is_far)
     };
-    let error = |is_far| stats::root_mean_square(sound(is_far).map(|index| held_out[index] / fit[1]));
+    let error = |is_far| stats::rms(sound(is_far).map(|index| held_out[index] / fit[1]));
     let noise = error(false).max(LEAST_NOISE);
-    let gain_error =
-        (error(true).powi(2) - noise.powi(2)).max(0.0).sqrt() / stats::root_mean_square(sound(true).map(height));
+    let gain_error = (error(true).powi(2) - noise.powi(2)).max(0.0).sqrt() / stats::rms(sound(true).map(height));
     Some(Sensor {
         offset: centre + spread * fit[0],
         gain: spread * fit[1],

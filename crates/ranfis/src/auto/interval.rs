@@ -76,7 +76,7 @@ impl Interval {
         let with_loss = ((fragility.powi(2) - 1.0) * 7.0 / 3.0).clamp(0.1, 2.0);
         let usual_value = stats::mean(trials.iter().map(|trial| trial[0].abs()));
         let reference: Pairs = trials.iter().map(|&[value, _, error]| (value - error, value)).collect();
-        let unexplained = (stats::root_mean_square(trials.iter().map(|trial| trial[2])) / reference.spread_x()).powi(2);
+        let unexplained = (stats::rms(trials.iter().map(|trial| trial[2])) / reference.spread_x()).powi(2);
         let untried = UNTRIED * (1.0 + 2.0 * unexplained.min(1.0));
         let shape = Self {
             base: fit[0].max(0.25),

@@ -45,7 +45,7 @@ impl Layers {
 
     fn replace_outliers(&self, values: &mut [f64]) {
         let mean = stats::mean(values.iter().copied());
-        let reach = self.tau * stats::root_mean_square(values.iter().map(|value| value - mean));
+        let reach = self.tau * stats::rms(values.iter().map(|value| value - mean));
         let is_normal = |value: &f64| (value - mean).abs() <= reach;
         for sensor in 0..values.len() {
             if !is_normal(&values[sensor]) {
