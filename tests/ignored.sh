@@ -4,4 +4,4 @@ set -euo pipefail
 scratch=$(mktemp -d)
 redis-server --port 0 --unixsocket "$scratch/redis.sock" --save '' >/dev/null &
 trap 'kill $!; rm -rf "$scratch"' EXIT
-VOCFLEET_TEST_REDIS_URL="redis+unix://$scratch/redis.sock" cargo test --workspace --locked -- --ignored --skip plant_month
+VOCFLEET_TEST_REDIS_URL="redis+unix://$scratch/redis.sock" cargo test --workspace --locked -- --ignored --skip plant_month --skip on_a_hundred

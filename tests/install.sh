@@ -38,5 +38,8 @@ ln -sf "$TOOLS"/programs/bin/{buf,docker-compose,grpcurl,helm,valkey-server} "$T
 # tch skips its version check, so both sides are pinned.
 libtorch='libtorch=2.13.0=cpu_generic*'
 once libtorch "$libtorch" conda libtorch "$libtorch"
+pytorch=('pytorch=2.13.0=cpu_generic*' safetensors)
+once pytorch "${pytorch[*]}" conda pytorch "${pytorch[@]}"
+ln -sf "$TOOLS/pytorch/bin/python" "$TOOLS/bin/pytorch-python"
 
 "$tests/rigs/install.sh" vcan

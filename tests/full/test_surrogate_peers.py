@@ -2,6 +2,7 @@
 
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,8 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.neighbors import KNeighborsRegressor
-from support.ensemble import Ensemble, PaperEnsemble, PaperSolver
+from support.ensemble import PaperEnsemble, PaperSolver
+from support.program import ROOT, Program
 from threadpoolctl import threadpool_limits
 
 
@@ -44,13 +46,18 @@ def test_the_papers_solve_agrees_with_scipy(vocfleet, data, tmp_path):
         assert setpoints == pytest.approx(theirs.x, abs=0.02)
 
 
-def test_the_weights_and_the_yardsticks_mean_the_same_in_python(vocfleet, data, tmp_path):
-    records, _, summary = train_rotor(vocfleet, data, tmp_path / "model", "--report", tmp_path / "report.html")
-    rows, ensemble = pd.read_csv(records), Ensemble(tmp_path / "model")
-    inputs, outcomes = rows.values[:, :5], rows.values[:, 5:]
-    ours = table(vocfleet.run("surrogate", "predict", tmp_path / "model", records))[rows.columns[5:]]
-    assert np.allclose(ours, [ensemble.predict(row)[0] for row in inputs], rtol=0, atol=1e-7)
+@pytest.mark.parametrize("method", ["auto", "paper"])
+def test_the_weights_mean_the_same_in_pytorch(vocfleet, data, tmp_path, method):
+    records, _, _ = train_rotor(vocfleet, data, tmp_path / "model", "--method", method)
+    ours = table(vocfleet.run("surrogate", "predict", tmp_path / "model", records)).iloc[0]
+    example, inputs = ROOT / "examples/predict_in_pytorch.py", pd.read_csv(records).values[0, :5]
+    theirs = json.loads(Program(Path("pytorch-python")).run(example, tmp_path / "model", *inputs))
+    assert len(theirs) == 5 and theirs == pytest.approx(dict(ours[list(theirs)]), abs=1e-7)
 
+
+def test_the_yardsticks_agree_with_scikit_learn(vocfleet, data, tmp_path):
+    records, _, summary = train_rotor(vocfleet, data, tmp_path / "model", "--report", tmp_path / "report.html")
+    inputs, outcomes = np.split(pd.read_csv(records).values, [5], axis=1)
     # The folds differ, so the errors agree only so far.
     x, folds = (inputs - inputs.mean(0)) / inputs.std(0), KFold(8, shuffle=True, random_state=0)
     peers = {"ridge": Ridge(), "neighbours": KNeighborsRegressor(), "forest": RandomForestRegressor(random_state=0)}

@@ -4,6 +4,7 @@
 //! the setpoints that an optimizer searches.
 
 mod baselines;
+mod bend;
 mod challenge;
 mod fit;
 mod model;
@@ -15,6 +16,7 @@ mod train;
 mod trials;
 
 pub use baselines::Comparison;
+pub use bend::Bend;
 pub use challenge::{Challenge, challenge};
 pub use fit::Trainer;
 pub use model::{Axis, Card, Estimate, HeldOut, Model, Region, ResponseMap, Support, Surface, Unsupported};

@@ -1,4 +1,4 @@
-//! One network: a hidden layer of tanh units, and the order of its weights.
+//! One network: a hidden layer, and the order of its weights.
 
 use serde::{Deserialize, Serialize};
 
@@ -11,6 +11,45 @@ pub struct Shape {
     pub outputs: usize,
     /// Whether the inputs also reach the outputs directly, which leaves the hidden units only what is not linear.
     pub direct: bool,
+    pub activation: Activation,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Activation {
+    Tanh,
+    /// x + √(x² + 1), a smooth ramp. A plant's laws mostly curve one way, which one such unit follows where tanh takes
+    /// several, and fewer units in use leave less to be learnt from the noise.
+    Squareplus,
+}
+
+impl Activation {
+    #[inline(always)]
+    pub(crate) fn apply(self, sums: &mut [f64]) {
+        match self {
+            Self::Tanh => {
+                for x in sums {
+                    *x = tanh(*x);
+                }
+            }
+            Self::Squareplus => {
+                for x in sums {
+                    *x += (*x * *x + 1.0).sqrt();
+                }
+            }
+        }
+    }
+
+    /// Multiplies each slope by the derivative at which the activation has this value.
+    #[inline(always)]
+    pub(crate) fn chain(self, slopes: &mut [f64], values: &[f64]) {
+        for (slope, y) in slopes.iter_mut().zip(values) {
+            *slope *= match self {
+                Self::Tanh => 1.0 - y * y,
+                Self::Squareplus => 2.0 * y * y / (1.0 + y * y),
+            };
+        }
+    }
 }
 
 /// What one weight connects.
@@ -87,7 +126,7 @@ pub(crate) const PADE_Q: [f64; 2] = [420.0 / 945.0, 15.0 / 945.0];
 /// tanh to 1e-11, without the branches and calls that keep a loop from being vectorised: the approximant at an eighth
 /// of the argument, then three times tanh 2y = 2t / (1 + t²).
 #[inline(always)]
-pub(crate) fn tanh(x: f64) -> f64 {
+fn tanh(x: f64) -> f64 {
     let x = if x > 20.0 { 20.0 } else { x };
     let y = 0.125 * if x < -20.0 { -20.0 } else { x };
     let square = y * y;
@@ -113,7 +152,7 @@ mod tests {
     #[test]
     fn links_come_in_the_order_of_their_positions() {
         for direct in [false, true] {
-            let shape = Shape { inputs: 3, hidden: 4, outputs: 2, direct };
+            let shape = Shape { inputs: 3, hidden: 4, outputs: 2, direct, activation: Activation::Tanh };
             assert!(shape.links().map(|link| shape.position(link)).eq(0..shape.weights()));
         }
     }

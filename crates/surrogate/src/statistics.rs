@@ -1,24 +1,7 @@
 //! Summaries of a column. Missing values are NaN, and are passed over.
 
+pub(crate) use domain::stats::{mean, quantile, rms};
 use serde::{Deserialize, Serialize};
-
-/// The mean, or NaN of nothing.
-pub(crate) fn mean(values: impl IntoIterator<Item = f64>) -> f64 {
-    let present = values.into_iter().filter(|value| !value.is_nan());
-    let (sum, count) = present.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
-    sum / count
-}
-
-pub(crate) fn rms(values: impl IntoIterator<Item = f64>) -> f64 {
-    mean(values.into_iter().map(|value| value * value)).sqrt()
-}
-
-/// The nearest value at that share of the sorted values, or NaN of nothing.
-pub(crate) fn quantile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {
-    let mut values: Vec<f64> = values.into_iter().filter(|value| !value.is_nan()).collect();
-    let Some(last) = values.len().checked_sub(1) else { return f64::NAN };
-    *values.select_nth_unstable_by((share * last as f64).round() as usize, f64::total_cmp).1
-}
 
 pub(crate) fn squared_distance(a: &[f64], b: &[f64]) -> f64 {
     a.iter().zip(b).map(|(a, b)| (a - b) * (a - b)).sum()

@@ -18,7 +18,7 @@ Array = NDArray[np.float64]
 
 
 class Ensemble:
-    """Reads a model file with the safetensors library alone."""
+    """Reads a model of the paper's method with the safetensors library alone."""
 
     def __init__(self, path: Path) -> None:
         with safe_open(path, "numpy") as file:
@@ -34,8 +34,6 @@ class Ensemble:
         units = np.tanh(weights["hidden.weight"] @ x + weights["hidden.bias"])
         outputs = (weights["output.weight"] @ units[..., None])[..., 0] + weights["output.bias"]
         slopes = weights["output.weight"] @ ((1 - units**2)[..., None] * weights["hidden.weight"])
-        if "direct.weight" in weights:
-            outputs, slopes = outputs + weights["direct.weight"] @ x, slopes + weights["direct.weight"]
         slopes = slopes.mean(0) * self.deviation[n:, None] / self.deviation[:n]
         return self.mean[n:] + self.deviation[n:] * outputs.mean(0), slopes[:, : self.setpoints]
 

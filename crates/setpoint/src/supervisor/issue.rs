@@ -124,7 +124,7 @@ impl Supervisor {
         let old = now - last.time >= plant.stale_after() / 4;
         let overtaken = last.mode != self.mode || last.planned != planner.is_some();
         match planner {
-            None => self.mode != Mode::Off && (old || overtaken),
+            None => self.mode != Mode::Off && (old || overtaken || prompt == Prompt::Push),
             // A move is left time to be claimed before other advice replaces it.
             Some(planner) => {
                 let expected = plant.accelerated || (prompt == Prompt::Push && !last.outstanding);

@@ -163,6 +163,11 @@ impl Supervisor {
         self.accepted = Some((path, setpoints));
     }
 
+    /// An acceptance that no advice followed at once must not move the plant later.
+    pub fn drop_acceptance(&mut self) {
+        self.accepted = None;
+    }
+
     /// Word of a move: that it was made, or why it was not. Says whether that ended closed loop.
     pub fn reported(&mut self, plant: &Plant, result: Result<(), &str>) -> bool {
         let before = self.mode;
@@ -209,9 +214,10 @@ impl Supervisor {
                 let frozen =
                     outcomes.iter().map(|value| value.to_bits()).eq(seen.recorded.iter().map(|value| value.to_bits()));
                 seen.recorded = outcomes.to_vec();
-                self.records_since_training += u32::from(!frozen);
+                let teaches = record.calm && !frozen;
+                self.records_since_training += u32::from(teaches);
                 planner.into_iter().for_each(|planner| self.check(planner, &record));
-                self.effects.extend((!frozen).then_some(Effect::Record { time, values: record.means }));
+                self.effects.extend(teaches.then_some(Effect::Record { time, values: record.means }));
             }
         }
         true

@@ -9,6 +9,8 @@ const UNSTEADY: f64 = 0.35;
 
 /// A settled plant's variables, averaged over a stretch of time.
 pub(super) struct Steady {
+    /// Whether the ambients held still too. If not, it shows whether limits were kept, and no more.
+    pub calm: bool,
     /// NaN for an outcome that had no value.
     pub means: Vec<f64>,
     /// The standard error of each mean, where there were enough samples to tell.
@@ -75,9 +77,10 @@ impl Settling {
         (self.from, self.unchecked) = (time, false);
         let deviation = |sum: &Moments| (sum.squares / sum.count).sqrt();
         let mut ambients = sums.iter().zip(scales).take(plant.inputs()).skip(plant.setpoints.len());
-        let steady = ambients.all(|(sum, scale)| deviation(sum) <= UNSTEADY * scale.deviation);
+        let calm = ambients.all(|(sum, scale)| deviation(sum) <= UNSTEADY * scale.deviation);
         let measured = sums[plant.inputs()..].iter().any(|sum| sum.count > 0.0);
-        (steady && measured).then(|| Steady {
+        measured.then(|| Steady {
+            calm,
             means: sums.iter().map(|sum| if sum.count > 0.0 { sum.mean } else { f64::NAN }).collect(),
             errors: sums.iter().map(|sum| (sum.count >= 5.0).then(|| deviation(sum) / sum.count.sqrt())).collect(),
         })

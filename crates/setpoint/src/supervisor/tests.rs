@@ -149,6 +149,19 @@ fn a_plant_that_does_not_move_ends_closed_loop() {
 }
 
 #[test]
+fn a_broken_limit_ends_closed_loop_though_the_load_never_holds_still() {
+    let mut rig = Rig::closed_loop();
+    rig.rotor.wear = 0.8;
+    for minute in 0..120 {
+        rig.time += MINUTE;
+        let (setpoints, ambients) = ([3.0, 48.0], [if minute % 2 == 0 { 45.0 } else { 85.0 }, 22.0, 50.0]);
+        rig.feed(rig.time, &[&setpoints[..], &ambients, &rig.rotor.steady(setpoints, ambients)].concat(), true);
+    }
+    assert!(rig.supervisor.fallback().unwrap().contains("was broken"));
+    assert!(!rig.effects.iter().any(|effect| matches!(effect, Effect::Record { .. })));
+}
+
+#[test]
 fn doubtful_state_commands_nothing() {
     let values = Rotor::new(fixture::SEED).step(0).values();
     let without = |column: usize| [&values[..column], &[f64::NAN], &values[column + 1..]].concat();

@@ -50,7 +50,7 @@ impl Watch {
         self.unsupported = !model.supports(inputs);
 
         let mut trouble = None;
-        for (k, errors) in self.outcomes.iter_mut().enumerate().filter(|(k, _)| !measured[*k].is_nan()) {
+        for (k, errors) in self.outcomes.iter_mut().enumerate().filter(|(k, _)| record.calm && !measured[*k].is_nan()) {
             let deviation = surface.doubt()[k].hypot(held_out[k].scatter);
             let error = (measured[k] - predicted[k]) / deviation;
             errors.fast += FAST * (error.clamp(-2.0 * PARTED_AT_ONCE, 2.0 * PARTED_AT_ONCE) - errors.fast);

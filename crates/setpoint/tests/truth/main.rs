@@ -3,19 +3,20 @@
 mod behaviour;
 mod plants;
 
+use std::ops::Range;
+
 use plants::{Known, Tally};
 use setpoint::Verdict;
 use surrogate::Method;
 
-const SEEDS: u64 = 5;
 const RECORDS: usize = 169;
 const CASES: usize = 200;
 
 /// Scores `auto`, the paper's method and the manual setting, and gives the first.
-fn study(name: &str, make: impl Fn(u64) -> Known) -> Tally {
+fn study(name: &str, make: impl Fn(u64) -> Known, seeds: Range<u64>) -> Tally {
     let mut tallies: [Tally; 3] = Default::default();
     let mut covered = vec![0.0; make(0).plant.outcomes.len()];
-    for seed in 0..SEEDS {
+    for seed in seeds.clone() {
         let mut known = make(seed);
         let records: Vec<_> = (0..RECORDS).map(|_| known.trial()).collect();
         let planners = [Method::Auto, Method::Paper].map(|method| (method, known.planner(method, &records)));
@@ -32,8 +33,8 @@ fn study(name: &str, make: impl Fn(u64) -> Known) -> Tally {
             let trial = known.trial();
             let (inputs, measured) = trial.split_at(known.plant.inputs());
             for ((covered, estimate), value) in covered.iter_mut().zip(auto.model().predict(inputs)).zip(measured) {
-                *covered +=
-                    100.0 * f64::from((estimate.low..=estimate.high).contains(value)) / (SEEDS as f64 * CASES as f64);
+                *covered += 100.0 * f64::from((estimate.low..=estimate.high).contains(value))
+                    / (seeds.clone().count() * CASES) as f64;
             }
 
             // One ambient half its range beyond either end.
@@ -62,16 +63,24 @@ fn study(name: &str, make: impl Fn(u64) -> Known) -> Tally {
     auto
 }
 
-/// The aim is 2% and 5%, as on the oxidiser, and is missed here: see docs/setpoints.md. These bounds only guard against
-/// getting worse.
-#[test]
-fn on_the_rotor_limits_break_far_less_often_than_by_hand() {
-    let auto = study("rotor", plants::rotor);
-    assert!(auto.broken_percent() <= 8.0 && auto.excess_percent() <= 5.5);
+fn limits_hold_at_little_more_than_the_least_cost(seeds: Range<u64>) {
+    for auto in [
+        study("rotor", plants::rotor, seeds.clone()),
+        study("oxidiser", plants::oxidiser, seeds.clone()),
+        study("scrubber", plants::scrubber, seeds),
+    ] {
+        assert!(auto.broken_percent() <= 2.0 && auto.excess_percent() <= 5.0);
+    }
 }
 
 #[test]
-fn on_the_oxidiser_limits_hold_at_little_more_than_the_least_cost() {
-    let auto = study("oxidiser", plants::oxidiser);
-    assert!(auto.broken_percent() <= 2.0 && auto.excess_percent() <= 5.0);
+fn on_five_sets_of_records() {
+    limits_hold_at_little_more_than_the_least_cost(0..5);
+}
+
+/// Records that mislead the model do so for many cases at once, so five sets say little of the true rate.
+#[test]
+#[ignore = "soak"]
+fn on_a_hundred_sets_of_records() {
+    limits_hold_at_little_more_than_the_least_cost(1000..1100);
 }

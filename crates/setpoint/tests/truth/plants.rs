@@ -60,6 +60,28 @@ pub fn oxidiser(seed: u64) -> Known {
     }
 }
 
+/// A packed scrubber: what passes falls exponentially with the liquor's flow and strength, until the column floods.
+pub fn scrubber(seed: u64) -> Known {
+    let file = "setpoint = [{ name = 'liquor', min = 20, max = 60, manual = 45 }, \
+                            { name = 'dose', min = 0.5, max = 3, manual = 2 }]\n\
+                ambient = [{ name = 'gas_flow' }, { name = 'load' }, { name = 'water_temp' }]\n\
+                outcome = [{ name = 'running_cost', cost = 1 }, { name = 'outlet', at_most = 25 }, \
+                           { name = 'pressure_drop', at_most = 900, penalty = 0.01 }]";
+    let truth = |x: &[f64]| {
+        let (liquor, dose, gas, load, warmth) = (x[0] / 40.0, x[1], x[2] / 5500.0, x[3], x[4] - 18.0);
+        let stages = 2.5 * liquor.powf(0.6) / gas.sqrt() * (1.0 - (-1.2 * dose).exp()) * (-0.012 * warmth).exp();
+        let drop = 380.0 * gas * gas * (0.35 * liquor * gas).exp();
+        vec![6.0 + 3.0 * liquor.powi(2) + 1.5 * dose + 0.004 * drop * gas, load * (-stages).exp(), drop]
+    };
+    Known {
+        plant: Plant::from_toml(file).unwrap(),
+        ambient_ranges: vec![(4000.0, 7000.0), (80.0, 220.0), (8.0, 28.0)],
+        noise: vec![0.2, 1.2, 12.0],
+        truth: Box::new(truth),
+        rng: ChaCha8Rng::seed_from_u64(seed),
+    }
+}
+
 /// Sums over cases.
 #[derive(Debug, Default)]
 pub struct Tally {

@@ -12,7 +12,7 @@ use argmin::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, network::Shape};
+use crate::{Bend, Error, network::Shape};
 
 /// Who computes loss and gradient. The default is libtorch where it is built in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +34,8 @@ pub(crate) struct Batch {
     stride: usize,
     /// A column of ones, then the inputs.
     inputs: Vec<f32>,
+    /// The same, as the hidden units see them.
+    bent: Vec<f32>,
     targets: Vec<f32>,
     /// How much each target counts. They add up to 1, which keeps the solver's first step in proportion.
     weights: Vec<f32>,
@@ -44,13 +46,21 @@ pub(crate) struct Batch {
 impl Batch {
     /// `rows` hold inputs, then outputs. `noise` is each output's standard deviation, and `shake` is added to each
     /// target in units of it.
-    pub(crate) fn new(shape: Shape, rows: &[&[f64]], noise: &[f64], mut shake: impl FnMut() -> f64) -> Self {
+    pub(crate) fn new(
+        shape: Shape,
+        bends: &[Bend],
+        rows: &[&[f64]],
+        noise: &[f64],
+        mut shake: impl FnMut() -> f64,
+    ) -> Self {
         let stride = rows.len().next_multiple_of(native::LARGEST_TILE);
         let mut inputs = vec![1.0; stride * shape.hidden_row()];
+        let mut bent = inputs.clone();
         let (mut targets, mut weights) = (vec![0.0; stride * shape.outputs], vec![0.0; stride * shape.outputs]);
         for (index, row) in rows.iter().enumerate() {
-            for (input, value) in row[..shape.inputs].iter().enumerate() {
+            for (input, (value, bend)) in row.iter().zip(bends).enumerate() {
                 inputs[(1 + input) * stride + index] = *value as f32;
+                bent[(1 + input) * stride + index] = bend.apply(*value) as f32;
             }
             for (output, value) in row[shape.inputs..].iter().enumerate().filter(|(_, value)| !value.is_nan()) {
                 targets[output * stride + index] = (value + noise[output] * shake()) as f32;
@@ -59,7 +69,7 @@ impl Batch {
         }
         let total_weight = weights.iter().copied().map(f64::from).sum::<f64>().max(1e-9);
         weights.iter_mut().for_each(|weight| *weight /= total_weight as f32);
-        Self { rows: rows.len(), stride, inputs, targets, weights, total_weight }
+        Self { rows: rows.len(), stride, inputs, bent, targets, weights, total_weight }
     }
 }
 
@@ -83,6 +93,7 @@ impl Trainer {
 /// One network to fit: the batch's loss plus `½ Σ decay · (weight − anchor)²`.
 pub(crate) struct Fit {
     pub shape: Shape,
+    pub bends: Vec<Bend>,
     pub batch: Batch,
     pub start: Vec<f32>,
     pub anchor: Vec<f32>,

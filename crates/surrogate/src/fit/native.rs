@@ -5,7 +5,7 @@ use pulp::{Arch, Simd, WithSimd};
 use super::{Batch, Loss};
 use crate::{
     Error,
-    network::{PADE_P, PADE_Q, Shape},
+    network::{Activation, PADE_P, PADE_Q, Shape},
 };
 
 /// Vectors in a tile: enough independent sums to hide the latency of each.
@@ -49,24 +49,31 @@ impl WithSimd for Pass<'_> {
         let Self { shape, batch, weights, gradient } = self;
         let (hidden, hidden_row, output_row) = (shape.hidden, shape.hidden_row(), shape.output_row());
         let (hidden_weights, output_weights) = weights.split_at(shape.hidden_weights());
-        let [inputs, targets, importance] = [&batch.inputs, &batch.targets, &batch.weights].map(|all| tiles::<S>(all));
+        let [inputs, bent, targets, importance] =
+            [&batch.inputs, &batch.bent, &batch.targets, &batch.weights].map(|all| tiles::<S>(all));
         let stride = tiles::<S>(&batch.inputs[..batch.stride]).len();
 
         let (zero, one) = (simd.splat_f32s(0.0), simd.splat_f32s(1.0));
         let mut activations = vec![[zero; VECTORS]; hidden + hidden_row];
+        let mut seen = vec![[zero; VECTORS]; hidden_row];
         let mut errors = vec![[zero; VECTORS]; shape.outputs];
         let mut sums = vec![zero; weights.len()];
         let (hidden_sums, output_sums) = sums.split_at_mut(hidden_weights.len());
         let mut loss = 0.0;
         for tile in 0..batch.rows.div_ceil(batch.stride / stride) {
             let (units, given) = activations.split_at_mut(hidden);
-            for (column, given) in given.iter_mut().enumerate() {
-                *given = inputs[column * stride + tile];
+            for (column, (given, seen)) in given.iter_mut().zip(&mut seen).enumerate() {
+                (*given, *seen) = (inputs[column * stride + tile], bent[column * stride + tile]);
             }
             for (unit, row) in units.iter_mut().zip(hidden_weights.chunks_exact(hidden_row)) {
-                *unit = combine(simd, row.iter(), given);
+                *unit = combine(simd, row.iter(), &seen);
                 for value in unit {
-                    *value = tanh(simd, *value);
+                    *value = match shape.activation {
+                        Activation::Tanh => tanh(simd, *value),
+                        Activation::Squareplus => {
+                            simd.add_f32s(*value, simd.sqrt_f32s(simd.mul_add_e_f32s(*value, *value, one)))
+                        }
+                    };
                 }
             }
 
@@ -86,9 +93,16 @@ impl WithSimd for Pass<'_> {
             for (unit, sums) in hidden_sums.chunks_exact_mut(hidden_row).enumerate() {
                 let mut error = combine(simd, output_weights[unit..].iter().step_by(output_row), &errors);
                 for (error, value) in error.iter_mut().zip(activations[unit]) {
-                    *error = simd.mul_f32s(*error, simd.negate_mul_add_e_f32s(value, value, one));
+                    let square = simd.mul_f32s(value, value);
+                    let slope = match shape.activation {
+                        Activation::Tanh => simd.sub_f32s(one, square),
+                        Activation::Squareplus => {
+                            simd.div_f32s(simd.add_f32s(square, square), simd.add_f32s(one, square))
+                        }
+                    };
+                    *error = simd.mul_f32s(*error, slope);
                 }
-                accumulate(simd, sums, error, &activations[hidden..]);
+                accumulate(simd, sums, error, &seen);
             }
         }
         for (slope, sum) in gradient.iter_mut().zip(sums) {
@@ -127,7 +141,7 @@ fn accumulate<S: Simd>(simd: S, sums: &mut [S::f32s], error: Tile<S>, tiles: &[T
     }
 }
 
-/// As [`crate::network::tanh`], with the two doublings that single precision needs.
+/// As in `network`, with the two doublings that single precision needs.
 #[inline(always)]
 fn tanh<S: Simd>(simd: S, x: S::f32s) -> S::f32s {
     let x = simd.max_f32s(simd.min_f32s(x, simd.splat_f32s(10.0)), simd.splat_f32s(-10.0));

@@ -2,7 +2,10 @@
 
 use pulp::Arch;
 
-use crate::network::{Link, Shape, tanh};
+use crate::{
+    Bend,
+    network::{Link, Shape},
+};
 
 const LANES: usize = 4;
 /// One number for each of four members.
@@ -13,6 +16,7 @@ const ZERO: Lanes = [0.0; LANES];
 pub(crate) struct Ensemble {
     arch: Arch,
     shape: Shape,
+    bends: Vec<Bend>,
     members: f64,
     /// For each group of four members: 1 for a member, 0 for padding.
     present: Vec<Lanes>,
@@ -23,7 +27,7 @@ pub(crate) struct Ensemble {
 }
 
 impl Ensemble {
-    pub(crate) fn new(shape: Shape, members: &[&[f32]]) -> Self {
+    pub(crate) fn new(shape: Shape, bends: &[Bend], members: &[&[f32]]) -> Self {
         let groups = || members.chunks(LANES);
         let gather = |group: &[&[f32]], link: Link| -> Lanes {
             let absent = matches!(link, Link::Direct { .. }) && !shape.direct;
@@ -41,6 +45,7 @@ impl Ensemble {
         Self {
             arch: Arch::new(),
             shape,
+            bends: bends.to_vec(),
             members: members.len() as f64,
             present: groups()
                 .map(|group| std::array::from_fn(|lane| f64::from(u8::from(lane < group.len()))))
@@ -53,11 +58,22 @@ impl Ensemble {
     /// A pass with the last inputs held at `fixed`.
     pub(crate) fn pass(&self, fixed: &[f64]) -> Pass<'_> {
         let mut base = self.from_inputs[0].clone();
-        for (weights, value) in self.from_inputs[self.from_inputs.len() - fixed.len()..].iter().zip(fixed) {
-            add_scaled(base.as_flattened_mut(), weights.as_flattened(), *value);
+        for (input, value) in (self.shape.inputs - fixed.len()..).zip(fixed) {
+            self.add_input(&mut base, input, *value);
         }
         let (sums, outputs) = (vec![ZERO; base.len()], vec![0.0; self.shape.outputs]);
-        Pass { ensemble: self, base, slopes: sums.clone(), sums, variance: outputs.clone(), mean: outputs }
+        let inputs = vec![0.0; self.shape.inputs - fixed.len()];
+        Pass { ensemble: self, base, inputs, slopes: sums.clone(), sums, variance: outputs.clone(), mean: outputs }
+    }
+
+    #[inline(always)]
+    fn add_input(&self, sums: &mut [Lanes], input: usize, value: f64) {
+        let (Shape { hidden, outputs, .. }, bent) = (self.shape, self.bends[input].apply(value));
+        let weights = self.from_inputs[1 + input].chunks_exact(hidden + outputs);
+        for (sums, weights) in sums.chunks_exact_mut(hidden + outputs).zip(weights) {
+            add_scaled(&mut sums[..hidden], weights, bent);
+            add_scaled(&mut sums[hidden..], &weights[hidden..], value);
+        }
     }
 }
 
@@ -65,6 +81,7 @@ impl Ensemble {
 pub(crate) struct Pass<'a> {
     ensemble: &'a Ensemble,
     base: Vec<Lanes>,
+    inputs: Vec<f64>,
     /// Per group, the hidden units' activations, then the outputs' deviations from the mean.
     sums: Vec<Lanes>,
     slopes: Vec<Lanes>,
@@ -91,17 +108,16 @@ impl Pass<'_> {
 
     #[inline(always)]
     fn forward_vectorised(&mut self, inputs: &[f64]) {
-        let Ensemble { shape: Shape { hidden, outputs, .. }, members, .. } = *self.ensemble;
+        let Ensemble { shape: Shape { hidden, outputs, activation, .. }, members, .. } = *self.ensemble;
         self.sums.copy_from_slice(&self.base);
-        for (weights, value) in self.ensemble.from_inputs[1..].iter().zip(inputs) {
-            add_scaled(self.sums.as_flattened_mut(), weights.as_flattened(), *value);
+        self.inputs.copy_from_slice(inputs);
+        for (input, value) in inputs.iter().enumerate() {
+            self.ensemble.add_input(&mut self.sums, input, *value);
         }
         let weights = self.ensemble.from_units.chunks_exact(outputs * hidden);
         for (group, weights) in self.sums.chunks_exact_mut(hidden + outputs).zip(weights) {
             let (units, outputs) = group.split_at_mut(hidden);
-            for value in units.as_flattened_mut() {
-                *value = tanh(*value);
-            }
+            activation.apply(units.as_flattened_mut());
             for (output, weights) in outputs.iter_mut().zip(weights.chunks_exact(hidden)) {
                 *output = dot(*output, weights, units);
             }
@@ -123,7 +139,7 @@ impl Pass<'_> {
 
     #[inline(always)]
     fn backward_vectorised(&mut self, by_mean: &[f64], by_variance: &[f64], gradient: &mut [f64]) {
-        let Ensemble { shape: Shape { hidden, outputs, .. }, members, .. } = *self.ensemble;
+        let Ensemble { shape: Shape { hidden, outputs, activation, .. }, members, .. } = *self.ensemble;
         let (per_mean, per_variance) = (members.recip(), 2.0 / (members - 1.0).max(1.0));
         self.slopes.fill(ZERO);
         let groups = self.slopes.chunks_exact_mut(hidden + outputs).zip(self.sums.chunks_exact(hidden + outputs));
@@ -140,12 +156,17 @@ impl Pass<'_> {
                     }
                 }
             }
-            for (slope, value) in unit_slopes.as_flattened_mut().iter_mut().zip(sums.as_flattened()) {
-                *slope *= 1.0 - value * value;
-            }
+            activation.chain(unit_slopes.as_flattened_mut(), sums.as_flattened());
         }
-        for (slope, weights) in gradient.iter_mut().zip(&self.ensemble.from_inputs[1..]) {
-            *slope = dot(ZERO, weights, &self.slopes).iter().sum();
+        for (input, slope) in gradient.iter_mut().enumerate() {
+            let (mut by_units, mut direct) = (ZERO, ZERO);
+            let weights = self.ensemble.from_inputs[1 + input].chunks_exact(hidden + outputs);
+            for (weights, slopes) in weights.zip(self.slopes.chunks_exact(hidden + outputs)) {
+                by_units = dot(by_units, &weights[..hidden], slopes);
+                direct = dot(direct, &weights[hidden..], &slopes[hidden..]);
+            }
+            let stretch = self.ensemble.bends[input].slope(self.inputs[input]);
+            *slope = multiply_add(by_units, [stretch; LANES], direct).iter().sum();
         }
     }
 }
@@ -164,8 +185,8 @@ fn dot(mut sum: Lanes, a: &[Lanes], b: &[Lanes]) -> Lanes {
 }
 
 #[inline(always)]
-fn add_scaled(sums: &mut [f64], values: &[f64], factor: f64) {
+fn add_scaled(sums: &mut [Lanes], values: &[Lanes], factor: f64) {
     for (sum, value) in sums.iter_mut().zip(values) {
-        *sum += factor * value;
+        *sum = multiply_add(*value, [factor; LANES], *sum);
     }
 }

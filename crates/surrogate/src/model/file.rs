@@ -30,7 +30,7 @@ struct Header {
 /// Each tensor's name, its dimensions, and the positions of a member's weights in it. They are those of PyTorch's
 /// `Linear`, stacked over the members.
 fn tensors(shape: Shape, members: usize) -> Vec<(&'static str, Vec<usize>, Vec<usize>)> {
-    let Shape { inputs, hidden, outputs, direct } = shape;
+    let Shape { inputs, hidden, outputs, direct, .. } = shape;
     let of = |is: fn(&Link) -> bool| shape.links().filter(is).map(|link| shape.position(link)).collect();
     let mut tensors = vec![
         ("hidden.weight", vec![members, hidden, inputs], of(|link| matches!(link, Link::Hidden { .. }))),
@@ -115,7 +115,7 @@ impl Card {
             && (1..=MAX_OUTCOMES).contains(&outputs)
             && (1..=256).contains(&hidden)
             && [self.names.len(), self.scales.len()] == [inputs + outputs; 2]
-            && self.errors.len() == outputs
+            && (self.bends.len(), self.errors.len()) == (inputs, outputs)
             && self.support.has_size(self.setpoints, inputs)
     }
 }

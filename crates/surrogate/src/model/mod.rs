@@ -16,7 +16,7 @@ pub use self::{
     surface::{Estimate, Surface},
 };
 use crate::{
-    Error, Method, Records, Scale, Score, Trainer,
+    Bend, Error, Method, Records, Scale, Score, Trainer,
     network::{Link, Shape},
 };
 
@@ -38,6 +38,8 @@ pub struct Card {
     /// The regularisation that cross-validation chose: less is stronger. The paper's is fixed.
     pub flexibility: Option<f64>,
     pub scales: Vec<Scale>,
+    /// For each input.
+    pub bends: Vec<Bend>,
     pub errors: Vec<HeldOut>,
     pub support: Support,
 }
@@ -94,7 +96,7 @@ pub struct Model {
 
 impl Model {
     pub(crate) fn new(card: Card, members: Vec<Vec<f32>>, memory: Records) -> Self {
-        let ensemble = Ensemble::new(card.shape, &members.iter().map(Vec::as_slice).collect::<Vec<_>>());
+        let ensemble = Ensemble::new(card.shape, &card.bends, &members.iter().map(Vec::as_slice).collect::<Vec<_>>());
         Self { card, members, memory, ensemble }
     }
 
@@ -167,6 +169,7 @@ impl Model {
             names: plant.names().map(str::to_owned).collect(),
             shape: Shape { outputs: outputs.len(), ..*shape },
             scales: order.iter().map(|&column| self.card.scales[column]).collect(),
+            bends: inputs.iter().map(|&input| self.card.bends[input]).collect(),
             errors: outputs.iter().map(|&output| self.card.errors[output]).collect(),
             support: self.card.support.reordered(inputs),
             ..self.card.clone()

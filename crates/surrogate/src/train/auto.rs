@@ -10,9 +10,9 @@ use rand_distr::StandardNormal;
 
 use super::{Folds, Member, Session, residuals::Residuals};
 use crate::{
-    Error, Records,
+    Bend, Error, Records,
     fit::{Batch, Fit},
-    network::{Link, Shape},
+    network::{Activation, Link, Shape},
     statistics::rms,
 };
 
@@ -28,15 +28,27 @@ const SIZES: [usize; 3] = [12, 20, 36];
 const FLEXIBILITIES: [f64; 6] = [0.08, 0.15, 0.25, 0.4, 0.65, 1.1];
 /// The share of a random draw that a member is pulled towards. Leaving out a fold spreads the members too.
 const ANCHOR: f32 = 0.25;
+/// The share of the noise that a member's targets get afresh: √(1 − 2/FOLDS). A member lacks a fold, which both
+/// widens its own posterior and sets it apart from the others.
+const SHAKE: f64 = 0.866;
+/// Held-out errors that differ by this share may well do so by chance.
+const CHANCE: f64 = 0.02;
 /// The share of the work that the search takes.
 const SEARCH_SHARE: f64 = 0.3;
 /// No outcome is taken to be more exact than this share of its deviation, or it would crowd out the others.
 const LEAST_NOISE: f64 = 0.02;
 
+/// More rows settle finer detail, which takes longer to reach. Stopping early regularises too, so the search stops by
+/// the same rule as the members.
+fn iterations(rows: usize) -> u64 {
+    (400.0 * (rows as f64 / 150.0).powf(0.25).max(1.0)) as u64
+}
+
 /// What is believed of the weights before the data is seen.
 #[derive(Clone, Debug)]
 struct Prior {
     shape: Shape,
+    bends: Vec<Bend>,
     /// How sharply the response may bend. Less is stronger regularisation.
     flexibility: f64,
     /// Factors on it for each input, and for each outcome.
@@ -47,15 +59,15 @@ struct Prior {
 }
 
 impl Prior {
-    /// Small weights into the hidden units and large ones out of them keep tanh on its gentle part, so that a response
+    /// Small weights into the hidden units and large ones out of them keep each unit on its bend, so that a response
     /// bends as a low polynomial does unless the data insists on more.
     fn deviation(&self, link: Link) -> f32 {
         let Shape { inputs, hidden, .. } = self.shape;
         (match link {
             Link::Hidden { input, .. } => self.flexibility * self.relevance[input] / (inputs as f64).sqrt(),
             Link::HiddenBias { .. } => 0.8,
-            Link::Output { output, .. } => 18.0 * self.curvature[output] / (hidden as f64).sqrt(),
-            Link::OutputBias { .. } => 3.0,
+            Link::Output { output, .. } => 15.0 * self.curvature[output] / (hidden as f64).sqrt(),
+            Link::OutputBias { .. } => 5.0,
             Link::Direct { .. } => 1.0,
         }) as f32
     }
@@ -71,11 +83,14 @@ impl Prior {
         let rows: Vec<&[f64]> = rows.iter().copied().skip(rng.random_range(0..stride)).step_by(stride).collect();
         Fit {
             shape,
-            batch: Batch::new(shape, &rows, &self.noise, || if drawn { rng.sample(StandardNormal) } else { 0.0 }),
+            bends: self.bends.clone(),
+            batch: Batch::new(shape, &self.bends, &rows, &self.noise, || {
+                if drawn { SHAKE * rng.sample::<f64, _>(StandardNormal) } else { 0.0 }
+            }),
             start,
             anchor: draw.iter().map(|weight| if drawn { ANCHOR * weight } else { 0.0 }).collect(),
             decay: deviations.map(|size| size.powi(-2)).collect(),
-            iterations: if drawn { 800 } else { 300 },
+            iterations: iterations(rows.len()),
         }
     }
 
@@ -133,17 +148,41 @@ impl Search<'_> {
         Ok(Candidate { prior, members, residuals })
     }
 
-    /// The first of the priors that does within `tolerance` of the best.
-    fn choose(&self, priors: impl IntoIterator<Item = Prior>, tolerance: f64) -> Result<Candidate, Error> {
+    /// Each prior as its trial informed it, with how far its error is above the best.
+    fn compare(&self, priors: impl IntoIterator<Item = Prior>) -> Result<Vec<(Prior, f64)>, Error> {
         let candidates: Vec<_> = priors.into_iter().map(|prior| self.try_out(prior)).collect::<Result<_, _>>()?;
         let best = candidates.iter().map(Candidate::error).fold(f64::INFINITY, f64::min);
-        (candidates.into_iter().find(|candidate| candidate.error() <= best + tolerance))
-            .ok_or_else(|| Error::Failed("no network could predict the held-out rows".into()))
+        let compared = candidates.iter().map(|candidate| (candidate.informed(), candidate.error() - best));
+        let compared: Vec<_> = compared.filter(|(_, behind)| behind.is_finite()).collect();
+        if compared.is_empty() {
+            return Err(Error::Failed("no network could predict the held-out rows".into()));
+        }
+        Ok(compared)
+    }
+
+    /// A blend of the flexibilities that do about as well as the best. Taking the best alone would leave to chance
+    /// whether the model is stiff and overconfident, or loose and timid.
+    fn with_flexibility(&self, prior: &Prior) -> Result<Prior, Error> {
+        let compared = self.compare(FLEXIBILITIES.map(|flexibility| Prior { flexibility, ..prior.clone() }))?;
+        let blend = |of: &dyn Fn(&Prior) -> f64| {
+            let weighted = compared.iter().map(|(prior, behind)| ((-behind / CHANCE).exp(), of(prior).ln()));
+            let (total, sum) = weighted.fold((0.0, 0.0), |sums, (weight, ln)| (sums.0 + weight, sums.1 + weight * ln));
+            (sum / total).exp()
+        };
+        let noise = (0..prior.noise.len()).map(|output| blend(&|prior| prior.noise[output])).collect();
+        Ok(Prior { flexibility: blend(&|prior| prior.flexibility), noise, ..prior.clone() })
+    }
+
+    /// The smallest size that does about as well as the best.
+    fn with_size(&self, prior: &Prior) -> Result<Prior, Error> {
+        let sized = |hidden| Prior { shape: Shape { hidden, ..prior.shape }, ..prior.clone() };
+        let mut compared = self.compare(SIZES.map(sized))?.into_iter();
+        Ok(compared.find(|(_, behind)| *behind <= CHANCE).expect("the best is not behind").0)
     }
 }
 
 /// The members, and the flexibility that was chosen.
-pub(super) fn train(session: &Session, folds: &Folds) -> Result<(Vec<Member>, f64), Error> {
+pub(super) fn train(session: &Session, folds: &Folds, bends: Vec<Bend>) -> Result<(Vec<Member>, f64), Error> {
     let stride = session.rows.len().div_ceil(SEARCH_ROWS);
     let sample: Vec<usize> = (0..session.rows.len()).step_by(stride).collect();
     let logged: Vec<bool> = sample.iter().map(|&row| session.logged[row]).collect();
@@ -151,17 +190,14 @@ pub(super) fn train(session: &Session, folds: &Folds) -> Result<(Vec<Member>, f6
     let search = Search { session, rows: session.rows.select(&sample), logged, folds: search_folds };
 
     let (inputs, outputs) = (session.inputs, session.outputs);
-    let shape = Shape { inputs, hidden: 12.max(outputs), outputs, direct: true };
+    let shape = Shape { inputs, hidden: 12.max(outputs), outputs, direct: true, activation: Activation::Squareplus };
     let (relevance, curvature, noise) = (vec![1.0; inputs], vec![1.0; outputs], vec![0.15; outputs]);
-    let pilot = search.try_out(Prior { shape, flexibility: 0.25, relevance, curvature, noise })?;
+    let pilot = search.try_out(Prior { shape, bends, flexibility: 0.25, relevance, curvature, noise })?;
     let pilot = search.try_out(pilot.informed())?;
     let mut prior = pilot.informed();
     prior.focus(&pilot.members);
-    let prior = search.choose(FLEXIBILITIES.map(|flexibility| Prior { flexibility, ..prior.clone() }), 0.0)?.informed();
-    let sizes = SIZES.map(|hidden| Prior { shape: Shape { hidden, ..shape }, ..prior.clone() });
-    let chosen = search.choose(sizes, 0.01)?;
+    let prior = search.with_size(&search.with_flexibility(&prior)?)?;
 
-    let prior = chosen.informed();
     let plan = |rows: &[&[f64]], rng: &mut ChaCha8Rng| prior.fit(rows, rng, true);
     Ok((session.fit_all(&session.rows, folds, MEMBERS, 1.0 - SEARCH_SHARE, plan)?, prior.flexibility))
 }

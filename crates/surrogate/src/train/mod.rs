@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 pub(crate) use self::folds::Folds;
 use self::residuals::Residuals;
 use crate::{
-    Card, Error, HeldOut, Model, Records, Scale, Score, Support, Trainer,
+    Bend, Card, Error, HeldOut, Model, Records, Scale, Score, Support, Trainer,
     fit::Fit,
     model::Ensemble,
     network::Shape,
@@ -58,6 +58,7 @@ pub struct Trained {
 /// One trained network. The nth member has not seen fold n, counting round.
 struct Member {
     shape: Shape,
+    bends: Vec<Bend>,
     weights: Vec<f32>,
 }
 
@@ -89,7 +90,7 @@ impl Session<'_> {
             let fit = plan(&seen, &mut rng);
             let weights = fit.run(self.options.trainer, &go_on)?;
             self.millionths_done.fetch_add((1e6 * share / count as f64) as u64, Relaxed);
-            Ok(Member { shape: fit.shape, weights })
+            Ok(Member { shape: fit.shape, bends: fit.bends, weights })
         };
         (0..count).into_par_iter().map(fit_one).collect()
     }
@@ -121,7 +122,11 @@ pub fn train(plant: &Plant, records: &Records, options: &Options) -> Result<Trai
     let folds = Folds::new(fold_count, &session.logged, options.seed);
     let (members, flexibility) = match options.method {
         Method::Paper => (paper::train(&session, &folds)?, None),
-        Method::Auto => auto::train(&session, &folds).map(|(members, flexibility)| (members, Some(flexibility)))?,
+        Method::Auto => {
+            let bend = |input| Bend::of(scales[input], session.rows.column(input));
+            let bends = (0..plant.inputs()).map(bend).chain(present.map(|_| Bend::None)).collect();
+            auto::train(&session, &folds, bends).map(|(members, flexibility)| (members, Some(flexibility)))?
+        }
     };
     let residuals = Residuals::held_out(&session.rows, &session.logged, &folds, &members);
     let spreads = typical_spreads(&session.rows, &members);
@@ -136,7 +141,7 @@ pub fn train(plant: &Plant, records: &Records, options: &Options) -> Result<Trai
         held_out.push(predicted);
     }
 
-    let weights = members.iter().map(|Member { shape, weights }| match present {
+    let weights = members.iter().map(|Member { shape, weights, .. }| match present {
         Some(present) => shape.without_last_input(weights, present as f32),
         None => weights.clone(),
     });
@@ -151,6 +156,7 @@ pub fn train(plant: &Plant, records: &Records, options: &Options) -> Result<Trai
         shape: Shape { inputs: plant.inputs(), ..members[0].shape },
         flexibility,
         scales,
+        bends: members[0].bends[..plant.inputs()].to_vec(),
         errors,
         support,
     };
@@ -174,7 +180,11 @@ fn require_enough(plant: &Plant, records: &Records) -> Result<(), Error> {
 /// How far the members part on the training rows, for each outcome.
 fn typical_spreads(rows: &Records, members: &[Member]) -> Vec<f64> {
     let shape = members[0].shape;
-    let ensemble = Ensemble::new(shape, &members.iter().map(|member| member.weights.as_slice()).collect::<Vec<_>>());
+    let ensemble = Ensemble::new(
+        shape,
+        &members[0].bends,
+        &members.iter().map(|member| member.weights.as_slice()).collect::<Vec<_>>(),
+    );
     let mut pass = ensemble.pass(&[]);
     let spreads: Vec<Vec<f64>> = (rows.rows().step_by(rows.len().div_ceil(500)))
         .map(|row| {

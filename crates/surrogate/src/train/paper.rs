@@ -4,9 +4,9 @@ use rand::RngExt;
 
 use super::{Folds, Member, Session};
 use crate::{
-    Error,
+    Bend, Error,
     fit::{Batch, Fit},
-    network::{Link, Shape},
+    network::{Activation, Link, Shape},
 };
 
 pub(super) const FOLDS: usize = 10;
@@ -15,7 +15,14 @@ const L2: f32 = 1e-4;
 const ITERATIONS: u64 = 200;
 
 pub(super) fn train(session: &Session, folds: &Folds) -> Result<Vec<Member>, Error> {
-    let shape = Shape { inputs: session.inputs, hidden: HIDDEN, outputs: session.outputs, direct: false };
+    let bends = vec![Bend::None; session.inputs];
+    let shape = Shape {
+        inputs: session.inputs,
+        hidden: HIDDEN,
+        outputs: session.outputs,
+        direct: false,
+        activation: Activation::Tanh,
+    };
     session.fit_all(&session.rows, folds, FOLDS, 1.0, |rows, rng| {
         let (start, decay) = (shape.links())
             .map(|link| {
@@ -25,7 +32,15 @@ pub(super) fn train(session: &Session, folds: &Folds) -> Result<Vec<Member>, Err
                 (rng.random_range(-glorot..glorot), if bias { 0.0 } else { L2 })
             })
             .unzip();
-        let batch = Batch::new(shape, rows, &vec![1.0; shape.outputs], || 0.0);
-        Fit { shape, batch, start, anchor: vec![0.0; shape.weights()], decay, iterations: ITERATIONS }
+        let batch = Batch::new(shape, &bends, rows, &vec![1.0; shape.outputs], || 0.0);
+        Fit {
+            shape,
+            bends: bends.clone(),
+            batch,
+            start,
+            anchor: vec![0.0; shape.weights()],
+            decay,
+            iterations: ITERATIONS,
+        }
     })
 }

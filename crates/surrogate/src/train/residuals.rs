@@ -23,7 +23,7 @@ impl Residuals {
         let mut fitted = vec![Vec::new(); shape.outputs];
         for fold in 0..folds.count {
             let unseen = members.iter().skip(fold).step_by(folds.count).map(|member| member.weights.as_slice());
-            let ensemble = Ensemble::new(shape, &unseen.collect::<Vec<_>>());
+            let ensemble = Ensemble::new(shape, &members[0].bends, &unseen.collect::<Vec<_>>());
             let mut pass = ensemble.pass(&[]);
             for row in (0..rows.len()).filter(|&row| (folds.of_row[row] + folds.count - fold) % folds.count < 2) {
                 let (inputs, actual) = rows.row(row).split_at(shape.inputs);
