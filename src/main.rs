@@ -6,6 +6,10 @@ use std::{error::Error, io, process::ExitCode};
 
 use clap::Parser;
 
+/// Faster than the C library's with many small objects, and it gives memory back after a burst.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     match commands::Cli::parse().run() {
         Ok(()) => ExitCode::SUCCESS,

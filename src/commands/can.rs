@@ -44,8 +44,7 @@ impl Command {
 impl Decode {
     fn signals(&self) -> anyhow::Result<Vec<String>> {
         if self.log.shapes_scans() {
-            let message = "--period, --start and an interface's prefix apply to scans; add --wide\n";
-            return Err(clap::Error::raw(clap::error::ErrorKind::MissingRequiredArgument, message).into());
+            return Err(super::usage("--period, --start and an interface's prefix apply to scans; add --wide"));
         }
         let (dbc, mut reader) = (self.log.dbc()?, self.log.reader()?);
         let interfaces: Vec<_> = self.log.interfaces().map(|(name, _)| name.as_bytes()).collect();

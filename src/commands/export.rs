@@ -2,11 +2,10 @@ use api::{
     Connection,
     v1::{record_service_client::RecordServiceClient, site_service_client::SiteServiceClient, *},
 };
-use domain::Micros;
 
 use super::{
     files::OutputFlag,
-    remote::{ApiCells, RemoteFlags, each_page, parse_time},
+    remote::{ApiCells, RemoteFlags, SpanFlags, each_page},
 };
 
 #[derive(clap::Args)]
@@ -19,12 +18,8 @@ pub struct Export {
     /// Only this gateway's, point's, bed's or plant's
     #[arg(long = "for", visible_aliases = ["gateway", "point", "bed", "plant"], value_name = "ID")]
     subject: Option<String>,
-    /// From this time: RFC 3339, or a date in UTC
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    from: Option<Micros>,
-    /// Up to but not including this time
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    to: Option<Micros>,
+    #[command(flatten)]
+    span: SpanFlags,
     #[command(flatten)]
     output: OutputFlag,
     #[command(flatten)]
@@ -79,8 +74,8 @@ impl Export {
             let query = RecordQuery {
                 site_id: self.site,
                 subject_id: self.subject.unwrap_or_default(),
-                start_time: self.from.and_then(api::timestamp),
-                end_time: self.to.and_then(api::timestamp),
+                start_time: self.span.start(),
+                end_time: self.span.end(),
                 page_token: String::new(),
             };
             let source = Source { client: RecordServiceClient::new(hub), query, site, output: self.output };
@@ -117,10 +112,10 @@ impl Source {
         for_each!(self, list_scans(ListScansRequest).runs, |run| add_new(&mut channels, run.channels.iter()));
         let mut csv = self.output.csv(&headers(&["time"], &channels, &["gateway"]))?;
         for_each!(self, list_scans(ListScansRequest).runs, |run| {
-            let places: Vec<_> = channels.iter().map(|name| run.channels.iter().position(|own| own == name)).collect();
+            let places = api::Places::new(&run, channels.iter().map(String::as_str));
             for scan in &run.scans {
                 csv.timestamp(scan.time);
-                places.iter().for_each(|place| _ = csv.number(place.map_or(f64::NAN, |place| scan.values[place])));
+                places.values(scan).for_each(|value| _ = csv.number(value));
                 csv.text(&run.gateway_id).end_row()?;
             }
         });
@@ -141,7 +136,12 @@ impl Source {
         ];
         let mut csv = self.output.csv(&headers)?;
         for_each!(self, list_filter_status(ListFilterStatusRequest).statuses, |status| {
-            csv.timestamp(status.time).integer(status.replace.into());
+            csv.timestamp(status.time);
+            if status.quality() == Quality::Bad {
+                csv.text("")
+            } else {
+                csv.integer(status.replace.into())
+            };
             csv.number(status.remaining_hours).number(status.remaining_low).number(status.remaining_high);
             csv.variant(status.quality()).text(&status.reason).text(&status.bed_id).text(&status.model_id).end_row()?
         });

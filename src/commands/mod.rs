@@ -67,7 +67,7 @@ enum Command {
     #[command(subcommand)]
     Token(token::Command),
     /// Print the latest reading, filter verdict and advice of every site
-    Status(status::Status),
+    Status(remote::FleetListing),
     /// Print a site's stored records
     Export(export::Export),
     /// List and acknowledge alarms, and say who is told of them
@@ -103,7 +103,7 @@ impl Cli {
             Command::Site(command) => command.run(),
             Command::Model(command) => command.run(),
             Command::Token(command) => command.run(),
-            Command::Status(command) => command.run(),
+            Command::Status(listing) => status::run(listing),
             Command::Export(command) => command.run(),
             Command::Alarm(command) => command.run(),
             Command::Report(command) => command.run(),

@@ -11,12 +11,12 @@ use api::{
     },
 };
 use clap::{Args, Subcommand, ValueEnum};
-use domain::{Micros, site::Subject};
+use domain::site::Subject;
 use serde_json::json;
 
 use super::{
     files::{JsonFlag, OutputFlag, TableFlags, progress},
-    remote::{ApiCells, RemoteFlags, parse_time, snake_case},
+    remote::{ApiCells, RemoteFlags, SpanFlags, snake_case},
     surrogate::{Method, read_records},
 };
 
@@ -49,10 +49,8 @@ pub enum Command {
     },
     /// List the estimated saving against the manual setting, by UTC day
     Savings {
-        #[arg(long, value_name = "TIME", value_parser = parse_time)]
-        from: Option<Micros>,
-        #[arg(long, value_name = "TIME", value_parser = parse_time)]
-        to: Option<Micros>,
+        #[command(flatten)]
+        span: SpanFlags,
         #[command(flatten)]
         output: OutputFlag,
         #[command(flatten)]
@@ -154,9 +152,8 @@ impl Command {
                 OptimizerServiceClient::new(hub).accept_advice(asked).await?;
                 Ok(())
             }),
-            Self::Savings { from, to, output, at } => at.call(async |hub, site_id, plant_id| {
-                let (start_time, end_time) = (from.and_then(api::timestamp), to.and_then(api::timestamp));
-                let asked = GetSavingsRequest { site_id, plant_id, start_time, end_time };
+            Self::Savings { span, output, at } => at.call(async |hub, site_id, plant_id| {
+                let asked = GetSavingsRequest { site_id, plant_id, start_time: span.start(), end_time: span.end() };
                 list_savings(OptimizerServiceClient::new(hub).get_savings(asked).await?.into_inner(), &output)
             }),
             Self::Train(train) => {

@@ -1,32 +1,23 @@
 //! What the commands that talk to a hub share.
 
-use std::path::PathBuf;
-
-use api::{Connection, Timestamp};
+use api::{Connection, HubFlags, Timestamp};
 use domain::Micros;
+pub use domain::time::parse as parse_time;
 use table::CsvWriter;
 
-const HEADING: &str = "Reaching the hub";
+use super::files::OutputFlag;
 
 #[derive(clap::Args, Clone)]
 pub struct RemoteFlags {
-    /// The hub's address
-    #[arg(long, env = "VOCFLEET_URL", default_value = "http://127.0.0.1:7400", help_heading = HEADING)]
-    url: String,
-    /// Best given in the environment, where other users cannot see it
-    #[arg(long, env = "VOCFLEET_TOKEN", hide_env_values = true, help_heading = HEADING)]
-    token: String,
-    /// The authority that signed the hub's certificate, as PEM [default: the system's]
-    #[arg(long, env = "VOCFLEET_CA", value_name = "FILE", help_heading = HEADING)]
-    ca: Option<PathBuf>,
+    #[command(flatten)]
+    hub: HubFlags,
 }
 
 impl RemoteFlags {
     /// Runs `calls` to its end, with a connection that carries the token.
     pub fn call<T>(&self, calls: impl AsyncFnOnce(Connection) -> anyhow::Result<T>) -> anyhow::Result<T> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime
-            .block_on(async { calls(Connection::open(&self.url, self.ca.as_deref())?.with_token(&self.token)?).await })
+        runtime.block_on(async { calls(self.hub.connect()?).await })
     }
 }
 
@@ -39,13 +30,36 @@ pub async fn each_page(mut page: impl AsyncFnMut(String) -> anyhow::Result<Strin
     Ok(())
 }
 
-/// A time on the command line: RFC 3339, or a date or a date and time in UTC.
-pub fn parse_time(text: &str) -> Result<Micros, jiff::Error> {
-    let time = text.parse::<jiff::Timestamp>().or_else(|_| {
-        let civil: jiff::civil::DateTime = text.parse()?;
-        jiff::tz::TimeZone::UTC.to_timestamp(civil)
-    });
-    time.map(|time| time.as_microsecond())
+/// A table with rows for each site.
+#[derive(clap::Args)]
+pub struct FleetListing {
+    /// Only this group's sites
+    #[arg(long, default_value = "", hide_default_value = true)]
+    pub group: String,
+    #[command(flatten)]
+    pub output: OutputFlag,
+    #[command(flatten)]
+    pub remote: RemoteFlags,
+}
+
+#[derive(clap::Args, Clone, Copy)]
+pub struct SpanFlags {
+    /// From this time: RFC 3339, or a date in UTC
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    from: Option<Micros>,
+    /// Up to but not including this time
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    to: Option<Micros>,
+}
+
+impl SpanFlags {
+    pub fn start(self) -> Option<Timestamp> {
+        self.from.and_then(api::timestamp)
+    }
+
+    pub fn end(self) -> Option<Timestamp> {
+        self.to.and_then(api::timestamp)
+    }
 }
 
 /// Cells for the API's types.

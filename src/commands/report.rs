@@ -4,11 +4,10 @@ use api::{
     Connection,
     v1::{historian_service_client::HistorianServiceClient, *},
 };
-use domain::Micros;
 
 use super::{
     files::OutputFlag,
-    remote::{ApiCells, RemoteFlags, each_page, parse_time},
+    remote::{ApiCells, RemoteFlags, SpanFlags, each_page},
 };
 
 #[derive(clap::Subcommand)]
@@ -110,6 +109,9 @@ impl Command {
                         eprintln!("issued revision {revision} for {month}, in which {changes} figures changed")
                     }
                 }
+                if month >= domain::time::timestamp(domain::time::now()).strftime("%Y-%m").to_string() {
+                    eprintln!("note: the month has not ended; issue it again once it has");
+                }
                 download(hub, DownloadReportRequest { month, revision, ..request }, output).await
             }),
             Self::Get { file, revision, draft } => file.remote.call(async |hub| {
@@ -144,12 +146,8 @@ pub struct Averages {
     /// ppm, ppb, ppmC, mg/m3, mg/Nm3 or mgC/Nm3 [default: the point's]
     #[arg(long)]
     unit: Option<String>,
-    /// From this time: RFC 3339, or a date in UTC
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    from: Option<Micros>,
-    /// Up to but not including this time
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    to: Option<Micros>,
+    #[command(flatten)]
+    span: SpanFlags,
     /// Also the revisions that late readings replaced
     #[arg(long)]
     all_revisions: bool,
@@ -165,8 +163,8 @@ impl Averages {
             site_id: self.site.clone(),
             point_id: self.point.clone().unwrap_or_default(),
             period: Period::from_str_name(&format!("PERIOD_{}", self.period.to_uppercase())).unwrap_or_default().into(),
-            start_time: self.from.and_then(api::timestamp),
-            end_time: self.to.and_then(api::timestamp),
+            start_time: self.span.start(),
+            end_time: self.span.end(),
             unit: self.unit.clone().unwrap_or_default(),
             all_revisions: self.all_revisions,
             page_token: String::new(),

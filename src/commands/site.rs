@@ -5,7 +5,7 @@ use api::v1::{site_service_client::SiteServiceClient, *};
 
 use super::{
     files::{OutputFlag, progress},
-    remote::{ApiCells, RemoteFlags, each_page},
+    remote::{ApiCells, FleetListing, RemoteFlags, each_page},
 };
 
 #[derive(clap::Subcommand)]
@@ -19,15 +19,7 @@ pub enum Command {
         remote: RemoteFlags,
     },
     /// List the sites
-    List {
-        /// Only this group's
-        #[arg(long)]
-        group: Option<String>,
-        #[command(flatten)]
-        output: OutputFlag,
-        #[command(flatten)]
-        remote: RemoteFlags,
-    },
+    List(FleetListing),
     /// Print a site's TOML file
     Show {
         site: String,
@@ -48,7 +40,7 @@ impl Command {
     pub fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Apply { paths, remote } => apply(read_descriptions(paths)?, &remote),
-            Self::List { group, output, remote } => list(group.unwrap_or_default(), &output, &remote),
+            Self::List(listing) => list(listing),
             Self::Show { site, remote } => remote.call(async |hub| {
                 let found = SiteServiceClient::new(hub).get_site(GetSiteRequest { site_id: site }).await?;
                 print!("{}", found.get_ref().description);
@@ -100,7 +92,7 @@ fn apply(descriptions: Vec<(PathBuf, String)>, remote: &RemoteFlags) -> anyhow::
     })
 }
 
-fn list(group_id: String, output: &OutputFlag, remote: &RemoteFlags) -> anyhow::Result<()> {
+fn list(FleetListing { group: group_id, output, remote }: FleetListing) -> anyhow::Result<()> {
     remote.call(async |hub| {
         let mut csv =
             output.csv(&["site", "name", "group", "timezone", "revision", "applied", "simulated", "retired"])?;

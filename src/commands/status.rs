@@ -1,42 +1,22 @@
 use api::v1::{live_service_client::LiveServiceClient, *};
 use table::CsvWriter;
 
-use super::{
-    files::OutputFlag,
-    remote::{ApiCells, RemoteFlags, each_page, snake_case},
-};
+use super::remote::{ApiCells, FleetListing, each_page, snake_case};
 
-#[derive(clap::Args)]
-pub struct Status {
-    /// Only this group's sites
-    #[arg(long)]
-    group: Option<String>,
-    #[command(flatten)]
-    output: OutputFlag,
-    #[command(flatten)]
-    remote: RemoteFlags,
-}
-
-impl Status {
-    pub fn run(self) -> anyhow::Result<()> {
-        self.remote.call(async |hub| {
-            let headers = ["site", "kind", "subject", "time", "value", "unit", "state", "reason", "simulated"];
-            let mut csv = self.output.csv(&headers)?;
-            let mut live = LiveServiceClient::new(hub).max_decoding_message_size(api::MAX_FILE_MESSAGE_BYTES);
-            each_page(async |page_token| {
-                let asked = ListSiteStatusRequest {
-                    group_id: self.group.clone().unwrap_or_default(),
-                    page_size: 0,
-                    page_token,
-                };
-                let page = live.list_site_status(asked).await?.into_inner();
-                page.sites.into_iter().try_for_each(|status| write(&mut csv, status))?;
-                Ok(page.next_page_token)
-            })
-            .await?;
-            Ok(csv.finish()?)
+pub fn run(FleetListing { group, output, remote }: FleetListing) -> anyhow::Result<()> {
+    remote.call(async |hub| {
+        let headers = ["site", "kind", "subject", "time", "value", "unit", "state", "reason", "simulated"];
+        let mut csv = output.csv(&headers)?;
+        let mut live = LiveServiceClient::new(hub).max_decoding_message_size(api::MAX_FILE_MESSAGE_BYTES);
+        each_page(async |page_token| {
+            let asked = ListSiteStatusRequest { group_id: group.clone(), page_size: 0, page_token };
+            let page = live.list_site_status(asked).await?.into_inner();
+            page.sites.into_iter().try_for_each(|status| write(&mut csv, status))?;
+            Ok(page.next_page_token)
         })
-    }
+        .await?;
+        Ok(csv.finish()?)
+    })
 }
 
 /// A row for each gateway, point, bed and plant, also for those not yet heard from.
@@ -64,14 +44,18 @@ fn write(csv: &mut CsvWriter, status: SiteStatus) -> std::io::Result<()> {
     }
     for id in &site.bed_ids {
         let latest = status.filters.iter().find(|filter| filter.bed_id == *id).map(|filter| {
-            let state = if filter.replace { "replace" } else { "keep" }.to_owned();
-            (filter.time, Some(filter.remaining_hours), "hours left", state, filter.reason.clone())
+            let state = match (filter.quality(), filter.replace) {
+                (_, true) => "replace",
+                (Quality::Bad, false) => "unknown",
+                (_, false) => "keep",
+            };
+            (filter.time, Some(filter.remaining_hours), "hours left", state.to_owned(), filter.reason.clone())
         });
         rows.push(("bed", id, latest));
     }
     for id in &site.plant_ids {
         let latest = status.advice.iter().find(|advice| advice.plant_id == *id).map(|advice| {
-            let expired = api::micros(advice.expire_time) <= domain::time::now();
+            let expired = advice.has_expired(domain::time::now());
             let state = if expired { "expired".to_owned() } else { snake_case(advice.verdict()) };
             (advice.time, None, "", state, advice.reason.clone())
         });

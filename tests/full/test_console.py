@@ -109,6 +109,8 @@ def test_a_viewer_is_offered_no_job_and_sees_only_its_sites(browser: Browser, de
         expect(page.locator("main form")).to_have_count(0)
         change = "/sites/eastgate-body-shop/beds/main/change"
         assert page.request.post(change, headers={"origin": demo.url}, form={"time": ""}).status == 403
+        page.goto("/reports")
+        expect(page.locator("main a")).to_have_text(["Eastgate Body Shop"])
         page.goto(HARBOUR)
         expect(page.get_by_role("heading")).to_have_text("Not allowed")
 
@@ -259,6 +261,11 @@ def test_every_route_needs_a_token_and_every_form_its_own_page(whole: Whole) -> 
                 return response.status, response.url.removeprefix(whole.url).split("?")[0]
         except urllib.error.HTTPError as refusal:
             return refusal.code, refusal.read().decode()
+
+    with urllib.request.urlopen(whole.url + "/sites/north/alarms") as response:
+        assert response.url.endswith("?next=%2Fsites%2Fnorth%2Falarms")
+    with urllib.request.urlopen(f"{whole.url}/sign-in?token={whole.token}") as response:
+        assert response.url.endswith(whole.token) and "set-cookie" not in response.headers
 
     assert len(routes()) > 30
     for method, path in routes():

@@ -75,6 +75,11 @@ class Faults:
         self.centre.kill("calibration-2")
         killed = time.monotonic()
         eventually(lambda: self.holders() == (1, self.centre.shards))
+        ends = self.centre.sql("SELECT shard, position FROM journal_heads")
+        behind = " OR ".join(f"(shard = {shard} AND stored < {position})" for shard, position in ends)
+        eventually(
+            lambda: not self.centre.sql(f"SELECT 1 FROM stage_shards WHERE stage = 'calibration' AND ({behind})")
+        )
         self.handovers.append(time.monotonic() - killed)
 
     def pause_a_holder(self):
@@ -184,7 +189,7 @@ def test_every_fault_once(vocfleet, postgres, redis, tmp_path):
 @pytest.mark.parametrize("seed", [2, 3])
 def test_every_fault_three_times_under_load(vocfleet, postgres, redis, tmp_path, seed):
     handovers = disturb_and_compare(vocfleet, postgres, redis, tmp_path, seed, sites=24, scans=5000, rounds=3)
-    print(f"a dead replica's shards were taken over within {max(handovers):.1f} s")
+    print(f"a dead replica's sites had caught up within {max(handovers):.1f} s")
 
 
 def test_up_loses_nothing_to_sigkill_and_restores_from_a_backup(vocfleet, whole, tmp_path):

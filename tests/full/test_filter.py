@@ -201,6 +201,17 @@ def test_a_limit_sets_the_date_and_bad_readings_hold_it(whole, pb, model, campai
     assert "held" not in shop.send(rows[1300:1400]).reason
 
 
+def test_a_bed_without_a_forecast_is_not_called_good_and_leaves_with_its_description(distributed, campaigns):
+    shop = Shop(distributed, "north")
+    unset_clock = campaigns[2][:13].assign(time=lambda rows: rows.time - (rows.time[0] - pd.Timestamp(0, tz="UTC")))
+    shop.send(pd.concat([unset_clock, campaigns[2][:13]]))
+    assert distributed.sql("SELECT count(*), min(time) > 1e15 FROM filter_hours") == [["2", "t"]]
+    eventually(lambda: ",hours left,unknown" in distributed.cli.run("status"))
+    assert table(shop.run("export", "verdicts"))["replace"].isna().all()
+    distributed.apply('id = "north"')
+    eventually(lambda: not distributed.sql("SELECT 1 FROM filter_status"))
+
+
 def test_bad_filter_calls_name_their_cause(whole):
     Shop(whole, "north")
     row, invalid = {"time": {"seconds": 1_700_000_000}, "outlet": 1}, StatusCode.INVALID_ARGUMENT

@@ -88,3 +88,17 @@ def test_a_groups_admin_stays_within_the_group(whole):
         assert admin.refusal(method, **fields)[0] == StatusCode.PERMISSION_DENIED, method
     assert [site.site_id for site in admin.call("SiteService.ListSites").sites] == ["own"]
     assert [token.holder for token in admin.call("AccessService.ListTokens").tokens] == ["west's admin"]
+    first = admin.call("AccessService.ListTokens", page_size=1)
+    assert first.next_page_token == first.tokens[0].token_id
+
+
+def test_the_audit_log_and_ended_tokens_expire(distributed):
+    distributed.cli.run("token", "create", "long gone", "--role", "viewer")
+    distributed.cli.run("token", "create", "former admin", "--role", "admin")
+    distributed.stop("hub")
+    distributed.sql("""UPDATE tokens SET revoked = 1 WHERE holder IN ('long gone', 'former admin');
+                       UPDATE audit SET time = 1; DELETE FROM counters WHERE name LIKE 'turn: %'""")
+    distributed.start("hub")
+    eventually(lambda: not distributed.sql("SELECT 1 FROM tokens WHERE holder = 'long gone'"))
+    assert distributed.sql("SELECT count(*) FROM audit WHERE time = 1")[0][0] in ("0", "1")
+    assert distributed.sql("SELECT 1 FROM tokens WHERE holder = 'former admin'")

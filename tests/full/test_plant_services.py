@@ -28,9 +28,9 @@ class Plant:
 
     def __init__(self, centre, data, keys="", model=None):
         tables = (data / "simulated/plant.toml").read_text().replace("[[", "[[plant.")
-        centre.apply(
-            f'id = "north"\nsimulated = true\n[[gateway]]\nid = "box"\n[[plant]]\nid = "rotor"\n{keys}\n{tables}'
-        )
+        self.bare_site = 'id = "north"\nsimulated = true\n[[gateway]]\nid = "box"\n'
+        self.site = f'{self.bare_site}[[plant]]\nid = "rotor"\n{keys}\n{tables}'
+        centre.apply(self.site)
         if model:
             centre.cli.run("model", "upload", model, "--site", "north", "--activate")
         self.admin, self.scada = centre.client(), centre.client(centre.new_token("scada", "north"))
@@ -170,6 +170,20 @@ def test_closed_loop_moves_once_waits_and_falls_back_when_a_limit_breaks(centre,
     eventually(lambda: "Closed loop has ended" in str(plant.admin.call("AlarmService.ListAlarms")))
     centre.cli.run("plant", "mode", "off", "--site", "north")
     assert (status()["mode"], status()["fallback_reason"]) == ("off", "")
+
+
+def test_closed_loop_ends_when_the_plant_leaves_the_description_or_the_site_is_retired(whole, data, model, pb):
+    plant, closed_loop = Plant(whole, data, "accelerated = true", model), {"mode": "PLANT_MODE_CLOSED_LOOP"}
+    plant.call("OptimizerService.SetPlantMode", **closed_loop, path="CONTROL_PATH_SCADA")
+    whole.apply(plant.bare_site)
+    whole.apply(plant.site)
+    advice = plant.step(MANUAL)
+    assert (advice.verdict, advice.mode) == (pb.VERDICT_MOVE, pb.PLANT_MODE_ADVISE)
+
+    plant.call("OptimizerService.SetPlantMode", **closed_loop, path="CONTROL_PATH_SCADA")
+    whole.apply("retired = true\n" + plant.site)
+    assert plant.next(lambda advice: advice.mode == pb.PLANT_MODE_OFF).apply_through == pb.CONTROL_PATH_UNSPECIFIED
+    assert "retired" in whole.cli.attempt("plant", "mode", "advise", "--site", "north").stderr
 
 
 def test_training_is_a_job_that_can_be_cancelled_while_predictions_go_on(centre, data, pb):

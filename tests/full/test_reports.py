@@ -7,6 +7,7 @@ import math
 import re
 import sqlite3
 import struct
+import time
 from contextlib import closing
 from html.parser import HTMLParser
 
@@ -153,6 +154,22 @@ NEXT_DAY = [(MAY + 86400, 0, 0)]
 
 def hours_at(first, *values):
     return [(MAY + (first + n) * 3600 + s, value, 1) for n, value in enumerate(values) for s in range(0, 3600, 600)]
+
+
+def test_a_report_is_not_issued_before_the_scans_that_have_come_are_in_it(whole):
+    Stack(whole, "north").push(hours_at(0, 10, 30) + NEXT_DAY)
+    assert (
+        Report(whole.cli.run("report", "issue", "--site", "north", "--month", "2026-05")).value("month", "mean") == 20
+    )
+
+
+def test_a_point_that_is_removed_keeps_its_last_hour(whole):
+    stack, hour = Stack(whole, "north"), int(time.time()) // 3600 * 3600
+    stack.push([(hour, 7, 1)])
+    whole.apply(stack.description.split("[[point]]")[0])
+    whole.apply(stack.description.replace("'stack'", "'new'"))
+    with closing(sqlite3.connect(whole.directory / "data/vocfleet.db")) as database:
+        assert eventually(lambda: database.execute("SELECT mean FROM hour_averages").fetchall()) == [(7,)]
 
 
 def test_an_issued_report_is_frozen_and_a_reissue_lists_what_changed(distributed):
@@ -318,7 +335,7 @@ def chained(previous, values):
     forms = {int: struct.Struct(">q").pack, bool: struct.Struct("?").pack, str: str.encode, bytes: bytes}
     cells = [None if value is None else forms[type(value)](value) for value in values]
     text = b"".join(b"\0" if cell is None else b"\1" + struct.pack(">q", len(cell)) + cell for cell in cells)
-    return hashlib.sha256(previous + text).digest()
+    return forms[int](values[2]) + hashlib.sha256(previous + text).digest()[8:]
 
 
 def test_retention_drops_a_partition_and_leaves_an_anchor(distributed):

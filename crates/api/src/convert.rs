@@ -1,7 +1,7 @@
 //! Between the domain's types and their forms on the wire.
 
 use domain::{Micros, OperatingState, Quality, StateSource, time::SECOND};
-use prost_types::Timestamp;
+use prost_types::{Duration, Timestamp};
 
 use crate::v1;
 
@@ -13,6 +13,14 @@ pub fn timestamp(time: Micros) -> Option<Timestamp> {
 /// The time in a field that vocfleet itself filled; 0 if it is absent. A caller's times go through [`crate::request`].
 pub fn micros(time: Option<Timestamp>) -> Micros {
     time.map_or(0, |time| time.seconds.saturating_mul(SECOND).saturating_add(i64::from(time.nanos) / 1000))
+}
+
+pub fn duration(length: Micros) -> Duration {
+    Duration { seconds: length / SECOND, nanos: (length % SECOND) as i32 * 1000 }
+}
+
+pub fn duration_micros(Duration { seconds, nanos }: Duration) -> Micros {
+    micros(Some(Timestamp { seconds, nanos }))
 }
 
 /// Converts both ways between two enums with the same variants. The wire's "unspecified" becomes `$absent`.

@@ -2,10 +2,14 @@
 
 mod connection;
 mod convert;
+mod flags;
+mod messages;
 pub mod request;
 
 pub use connection::{ConnectError, Connection};
-pub use convert::{micros, timestamp};
+pub use convert::{duration, duration_micros, micros, timestamp};
+pub use flags::HubFlags;
+pub use messages::Places;
 pub use prost::Message;
 pub use prost_types::{Duration, Timestamp};
 
@@ -13,6 +17,8 @@ pub use prost_types::{Duration, Timestamp};
 pub mod v1 {
     tonic::include_proto!("vocfleet.v1");
 }
+
+pub type Answer<T> = Result<tonic::Response<T>, tonic::Status>;
 
 /// The compiled protos, for reflection.
 pub const DESCRIPTORS: &[u8] = tonic::include_file_descriptor_set!("descriptors");

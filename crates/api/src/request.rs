@@ -4,12 +4,12 @@ use std::fmt::Display;
 
 use domain::{
     Micros,
-    time::{MINUTE, now, timestamp},
+    time::{END_OF_TIME, MINUTE, SECOND, now, timestamp},
 };
 use prost_types::Timestamp;
 use tonic::Status;
 
-const END_OF_2999: i64 = 32_503_680_000;
+const END_OF_2999: i64 = END_OF_TIME / SECOND;
 
 pub fn invalid(cause: impl Display) -> Status {
     Status::invalid_argument(cause.to_string())

@@ -1,7 +1,7 @@
 //! Watches a point's averages against its limits as they come.
 
 use domain::{
-    Micros,
+    Micros, Site,
     site::{Period, Point},
     time::{HOUR, MINUTE},
 };
@@ -26,13 +26,15 @@ pub struct LimitWatch {
     /// The valid hours of the running day, but for `last_hour`, which may be judged again.
     day: Sum,
     last_hour: Option<(Span, f64)>,
+    /// The hours of the running day in which the source stood still.
+    stopped_hours: u32,
 }
 
 impl LimitWatch {
     /// Judges what has ended, and an hour or day that can no longer end below its limit, so that nobody waits for
-    /// bad news. `hysteresis` is in percent.
-    pub fn judge(&mut self, ended: &Ended, averager: &Averager, point: &Point, hysteresis: f64) -> Vec<LimitFinding> {
-        let mut findings = Vec::new();
+    /// bad news.
+    pub fn judge(&mut self, ended: &Ended, averager: &Averager, site: &Site, point: &Point) -> Vec<LimitFinding> {
+        let (mut findings, hysteresis) = (Vec::new(), site.alarms.hysteresis);
         let mut find = |period, time, mean: Option<f64>, stopped: bool, at_least| {
             let Some(limit) = point.limit(period) else { return };
             let above = mean.filter(|mean| *mean > limit);
@@ -61,6 +63,7 @@ impl LimitWatch {
             let telling = |mean: &f64| hour.status == Status::Valid || Some(*mean) > point.limit(Period::Hour);
             find(Period::Hour, span.end, hour.mean.filter(telling), stopped(&hour), hour.at_least);
             self.minutes = 0;
+            self.stopped_hours += u32::from(stopped(&hour));
             self.last_hour.filter(|last| last.0 != *span).iter().for_each(|last| self.day.add(last.1));
             self.last_hour = hour.mean.filter(|_| hour.status == Status::Valid).map(|mean| (*span, mean));
             let (day, length) = (self.day_so_far(), averager.day().duration());
@@ -70,7 +73,11 @@ impl LimitWatch {
             }
         }
         if let Some(day) = ended.day {
-            find(Period::Day, day.end, self.day_so_far().mean(), false, false);
+            // As with an hour, too few valid values can raise the alarm but not clear it.
+            let (valid, operating) = (self.day_so_far(), day.duration() / HOUR - Micros::from(self.stopped_hours));
+            let is_valid = 100.0 * f64::from(valid.count) >= site.permit.least_availability * operating as f64;
+            let telling = |mean: &f64| is_valid || Some(*mean) > point.limit(Period::Day);
+            find(Period::Day, day.end, valid.mean().filter(telling), false, false);
             *self = Self::default();
         }
         findings
@@ -85,7 +92,7 @@ impl LimitWatch {
 
 #[cfg(test)]
 mod tests {
-    use domain::{Site, time::DAY};
+    use domain::time::DAY;
     use jiff::tz::TimeZone;
 
     use super::*;
@@ -93,12 +100,12 @@ mod tests {
 
     /// The findings on a limit of 50, each as minutes from midnight and whether the mean is above it.
     fn findings(period: &str, step: Micros, letters: &str) -> Vec<(i64, bool)> {
-        let limit = format!("limit = [{{ value = 50, period = '{period}' }}]");
+        let limit = format!("limit = [{{ value = 50, period = '{period}' }}]\n[alarms]\nhysteresis = 10");
         let site = Site::from_toml(&format!("id = 'a'\n[[gateway]]\nid = 'g'\n[[point]]\nid = 'p'\n{limit}")).unwrap();
         let (mut averager, mut watch, mut found) = (Averager::default(), LimitWatch::default(), Vec::new());
         for sample in samples(DAY, step, letters) {
             if let Some(ended) = averager.add(&sample, &TimeZone::UTC, sample.time, &mut Additions::default()) {
-                found.extend(watch.judge(&ended, &averager, &site.points[0], 10.0));
+                found.extend(watch.judge(&ended, &averager, &site, &site.points[0]));
             }
         }
         found.iter().map(|finding| ((finding.time - DAY) / MINUTE, finding.above.is_some())).collect()
@@ -126,5 +133,11 @@ mod tests {
         let day = "----".repeat(20) + "6666 6666 1xxx ---- -";
         assert_eq!(findings("day", 15 * MINUTE, &day), [(24 * 60, true)]);
         assert_eq!(findings("day", 15 * MINUTE, &"9".repeat(57)), [(14 * 60, true)]);
+    }
+
+    #[test]
+    fn only_a_valid_day_clears() {
+        let day = |rest: &str| findings("day", 15 * MINUTE, &("1111".to_owned() + &rest.repeat(23) + "1"));
+        assert_eq!((day("----"), day("xxxx")), (vec![(24 * 60, false)], vec![]));
     }
 }

@@ -11,7 +11,7 @@ use store::{Transaction, params};
 
 use crate::{
     Entry, Kind, Output, Place, SiteState, Spec, Stage, Topic,
-    batch::{pack, unpack},
+    batch::{delimited, pack, unpack},
     checkpoint, journal,
 };
 
@@ -76,12 +76,18 @@ impl Chunk {
         for number in [self.last_position, self.written, self.sequence, self.first_time, self.last_time, self.kinds] {
             hash.update(number.to_be_bytes());
         }
-        hash.chain_update(&self.records).finalize().into()
+        dated(hash.chain_update(&self.records).finalize().into(), self.written)
     }
 
     pub fn entries(&self) -> anyhow::Result<Vec<Entry>> {
         unpack(&self.records)
     }
+}
+
+/// A link begins with the time of its row, so that the next link vouches for how old a removed row was.
+pub fn dated(mut hash: [u8; 32], written: Micros) -> [u8; 32] {
+    hash[..8].copy_from_slice(&written.to_be_bytes());
+    hash
 }
 
 struct Archive(Topic);
@@ -92,8 +98,9 @@ struct Shelf {
     chain: [u8; 32],
     /// Encoded entries, by kind and subject.
     latest: BTreeMap<(u32, String), Vec<u8>>,
+    /// Encoded one after another, which takes a third of the room.
     #[serde(skip)]
-    unfiled: Vec<Entry>,
+    unfiled: Vec<u8>,
 }
 
 impl Shelf {
@@ -127,18 +134,18 @@ impl Stage for Archive {
     fn spec(&self) -> Spec {
         let topics: &'static [Topic] = &Topic::ALL;
         let own = std::slice::from_ref(&topics[self.0 as usize]);
-        Spec { checkpoint_after: Duration::from_secs(60), ..Spec::new(stage_name(self.0), own, Kind::ALL) }
+        let (checkpoint_after, checkpoint_bytes) = (Duration::from_secs(60), 8 << 20);
+        Spec { checkpoint_after, checkpoint_bytes, ..Spec::new(stage_name(self.0), own, Kind::ALL) }
     }
 
     async fn apply(&self, _: &AppliedSite, shelf: &mut Shelf, entry: &Entry, _: &mut Output<'_>) -> anyhow::Result<()> {
-        shelf.unfiled.push(entry.clone());
-        Ok(())
+        Ok(entry.encode_length_delimited(&mut shelf.unfiled)?)
     }
 
     async fn commit(&self, tx: &mut Transaction, sites: &mut [&mut SiteState<Shelf>]) -> anyhow::Result<()> {
         let mut rows = Vec::new();
         for SiteState { site, state: shelf, .. } in sites {
-            let unfiled = mem::take(&mut shelf.unfiled);
+            let unfiled: Vec<Entry> = delimited(mem::take(&mut shelf.unfiled).into())?;
             let mut bytes = 0;
             let same_chunk = |entry: &Entry, next: &Entry| {
                 bytes += entry.payload.len();
@@ -160,8 +167,7 @@ pub async fn chain_end(context: &Context, topic: Topic, site_id: &str) -> Result
 
 /// The position up to which a shard's topic is in chunks.
 pub(crate) async fn filed_up_to(context: &Context, topic: Topic, shard: u32) -> store::Result<i64> {
-    let sql = "SELECT position FROM stage_shards WHERE stage = $1 AND shard = $2";
-    context.db.fetch_optional(sql, params![stage_name(topic), shard]).await?.map_or(Ok(0), |row| row.get(0))
+    checkpoint::position(&context.db, stage_name(topic), shard).await
 }
 
 /// The latest entries of a shard's sites, and the place from which to follow the topic to keep them so.
@@ -172,7 +178,7 @@ pub async fn latest(context: &Context, topic: Topic, shard: u32) -> anyhow::Resu
     for row in context.db.fetch(sql, params![stage_name(topic), shard]).await? {
         place = Place { position: row.get(2)?, link: row.get(3)? };
         if row.get::<Option<i64>>(0)?.is_some() {
-            for encoded in checkpoint::state::<Archive>(&row)?.latest.values() {
+            for encoded in checkpoint::state::<Archive>(&row, 0)?.latest.values() {
                 entries.push(Entry::decode(&encoded[..])?);
             }
         }

@@ -146,7 +146,10 @@ pub(crate) fn unpack<T: Message + Default>(packed: &[u8]) -> anyhow::Result<Vec<
     let size =
         zstd::zstd_safe::get_frame_content_size(frame).ok().flatten().filter(|size| *size <= MOST_UNPACKED_BYTES);
     let size = size.context("packed records are damaged")? as usize;
-    let mut plain = Bytes::from(DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(frame, size))?);
+    delimited(DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(frame, size))?.into())
+}
+
+pub(crate) fn delimited<T: Message + Default>(mut plain: Bytes) -> anyhow::Result<Vec<T>> {
     let mut messages = Vec::new();
     while !plain.is_empty() {
         messages.push(T::decode_length_delimited(&mut plain)?);

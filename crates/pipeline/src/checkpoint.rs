@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anyhow::ensure;
 use domain::time::now;
-use runtime::{Context, Deployment};
+use runtime::{Context, Deployment, REVISION_COLUMNS};
 use store::{Db, Row, Transaction, params};
 
 use crate::{Place, SiteState, Stage, shard_of};
@@ -82,12 +82,14 @@ impl Lease {
     }
 
     pub async fn load<S: Stage>(&self, context: &Context) -> anyhow::Result<HashMap<String, SiteState<S::State>>> {
-        let sql = "SELECT version, state, site_id, site_revision FROM stage_states WHERE stage = $1 AND shard = $2";
+        let sql = format!(
+            "SELECT {REVISION_COLUMNS}, version, state FROM stage_states JOIN site_revisions USING (site_id)
+             WHERE stage = $1 AND shard = $2 AND revision = site_revision"
+        );
         let mut sites = HashMap::new();
-        for row in context.db.fetch(sql, params![self.stage, self.shard]).await? {
-            let site_id: String = row.get(2)?;
-            let site = context.sites.revision(&site_id, row.get(3)?).await?;
-            sites.insert(site_id, SiteState { site, state: state::<S>(&row)?, changed: false });
+        for row in context.db.fetch(&sql, params![self.stage, self.shard]).await? {
+            let site = context.sites.read(&row)?;
+            sites.insert(site.id.clone(), SiteState { site, state: state::<S>(&row, 4)?, changed: false });
         }
         Ok(sites)
     }
@@ -115,14 +117,20 @@ impl Lease {
     }
 }
 
+/// The position of a stage's checkpoint.
+pub(crate) async fn position(db: &Db, stage: &str, shard: u32) -> store::Result<i64> {
+    let sql = "SELECT position FROM stage_shards WHERE stage = $1 AND shard = $2";
+    db.fetch_optional(sql, params![stage, shard]).await?.map_or(Ok(0), |row| row.get(0))
+}
+
 /// From a row that begins with a position and a link.
 pub(crate) fn place(row: &Row) -> store::Result<Place> {
     Ok(Place { position: row.get(0)?, link: row.get(1)? })
 }
 
-/// From a row that begins with a version and a state.
-pub(crate) fn state<S: Stage>(row: &Row) -> anyhow::Result<S::State> {
-    let (version, state): (i64, Vec<u8>) = (row.get(0)?, row.get(1)?);
+/// From a row that has a version in column `first`, and a state after it.
+pub(crate) fn state<S: Stage>(row: &Row, first: usize) -> anyhow::Result<S::State> {
+    let (version, state): (i64, Vec<u8>) = (row.get(first)?, row.get(first + 1)?);
     if version == S::STATE_VERSION { Ok(postcard::from_bytes(&state)?) } else { S::upgrade(version, &state) }
 }
 
@@ -134,7 +142,7 @@ pub async fn checkpointed_state<S: Stage>(
 ) -> Result<S::State, tonic::Status> {
     let sql = "SELECT version, state FROM stage_states WHERE stage = $1 AND shard = $2 AND site_id = $3";
     match context.db.fetch_optional(sql, params![name, shard_of(context, site_id), site_id]).await? {
-        Some(row) => state::<S>(&row).map_err(|error| tonic::Status::internal(error.to_string())),
+        Some(row) => state::<S>(&row, 0).map_err(|error| tonic::Status::internal(error.to_string())),
         None => Ok(S::State::default()),
     }
 }

@@ -5,7 +5,7 @@ use opentelemetry::KeyValue;
 use runtime::{Context, telemetry};
 use store::{Db, Value, params};
 
-use crate::{Batch, Place, Topic, batch::unpack};
+use crate::{Batch, Place, Topic, batch::unpack, checkpoint};
 
 pub(crate) const INSERT: &str = "INSERT INTO journal VALUES {rows}";
 
@@ -25,7 +25,7 @@ pub(crate) fn row(topic: Topic, shard: u32, last: Place, packed: Vec<u8>) -> Vec
 
 pub(crate) async fn head(db: &Db, shard: u32) -> store::Result<Place> {
     let rows = db.fetch("SELECT position, link FROM journal_heads WHERE shard = $1", params![shard]).await?;
-    rows.first().map_or(Ok(Place::default()), |row| Ok(Place { position: row.get(0)?, link: row.get(1)? }))
+    rows.first().map_or(Ok(Place::default()), checkpoint::place)
 }
 
 /// Some of the stored batches after a position, in order; none if there are no more.

@@ -17,6 +17,7 @@ mod record;
 mod stage;
 #[cfg(test)]
 mod tests;
+mod wait;
 mod worker;
 
 pub use activation::activate_model;
@@ -27,4 +28,5 @@ pub use follow::follow;
 pub use journal::shard_of;
 pub use members::run;
 pub use record::{Kind, Payload, Record, Topic};
-pub use stage::{Commit, Output, SiteState, Spec, Stage, Tick};
+pub use stage::{BySubject, Commit, Output, SiteState, Spec, Stage, Tick};
+pub use wait::wait_for_scans;

@@ -1,6 +1,6 @@
 //! What a service writes in order to be a stage.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use domain::{Micros, Site};
 use runtime::AppliedSite;
@@ -24,11 +24,14 @@ pub struct Spec {
     pub tick: Option<Duration>,
     /// The least time between unasked checkpoints. It grows to a minute as more sites have changed.
     pub checkpoint_after: Duration,
+    /// This much input brings a checkpoint, which bounds what is held, and done again after a fault, in a backlog.
+    pub checkpoint_bytes: usize,
 }
 
 impl Spec {
     pub const fn new(name: &'static str, inputs: &'static [Topic], reads: &'static [Kind]) -> Self {
-        Self { name, inputs, reads, output: None, tick: None, checkpoint_after: Duration::from_secs(2) }
+        let (checkpoint_after, checkpoint_bytes) = (Duration::from_secs(2), 32 << 20);
+        Self { name, inputs, reads, output: None, tick: None, checkpoint_after, checkpoint_bytes }
     }
 }
 
@@ -71,6 +74,9 @@ pub struct Tick {
     pub behind: bool,
 }
 
+/// A state for each of a site's points, beds or plants. Boxed, as a map makes room for eleven and most sites have one.
+pub type BySubject<T> = BTreeMap<String, Box<T>>;
+
 pub struct SiteState<T> {
     pub site: Arc<AppliedSite>,
     pub state: T,
@@ -90,7 +96,7 @@ pub trait Stage: Send + Sync + 'static {
 
     fn spec(&self) -> Spec;
 
-    /// Other sites get no state and no entries.
+    /// Other sites get only their events, and no ticks.
     fn concerns(&self, _site: &Site) -> bool {
         true
     }

@@ -16,10 +16,12 @@ use opentelemetry::{
     KeyValue,
     metrics::{Counter, Histogram},
 };
-use runtime::{Context, telemetry};
-use tokio::time::{Instant, sleep, sleep_until};
+use runtime::{Context, may_pass, telemetry};
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, sleep, sleep_until},
+};
 use tokio_util::sync::CancellationToken;
-use tonic::{Code, Status};
 use tracing::Instrument;
 
 use crate::{
@@ -30,8 +32,10 @@ use crate::{
 /// Outputs reach the database this soon, which is how long a reader waits for what the bus lost.
 const STORE_WITHIN: Duration = Duration::from_millis(750);
 const CHECKPOINT_WITHIN: Duration = Duration::from_secs(60);
-/// Bounds what a stage holds in memory, and has to do again after a fault, while a backlog drains.
-const CHECKPOINT_BYTES: usize = 8 << 20;
+
+/// A process writes one checkpoint of more sites than this at a time, which leaves the database room for ingest.
+const FEW_SITES: u32 = 64;
+static LARGE_CHECKPOINT: Semaphore = Semaphore::const_new(1);
 
 static DELAY: LazyLock<Histogram<f64>> = LazyLock::new(|| {
     telemetry::seconds("vocfleet.stage.delay", "Time from a batch's arrival until a stage is done with it")
@@ -67,14 +71,6 @@ async fn caught(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Resul
     AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| Err(anyhow::anyhow!("the stage panicked")))
 }
 
-fn may_pass(error: &anyhow::Error) -> bool {
-    error.chain().any(|cause| {
-        let code = cause.downcast_ref::<Status>().map(Status::code);
-        cause.is::<store::Error>()
-            || matches!(code, Some(Code::Unavailable | Code::DeadlineExceeded | Code::Unauthenticated))
-    })
-}
-
 struct Worker<'a, S: Stage> {
     context: &'a Context,
     stage: &'a S,
@@ -93,6 +89,7 @@ struct Worker<'a, S: Stage> {
 #[derive(Default)]
 struct Pending {
     since: Option<Instant>,
+    /// The soonest checkpoint that was asked for, or else the shard's next turn.
     asked: Option<Instant>,
     sites: u32,
     bytes: usize,
@@ -139,20 +136,27 @@ impl<'a, S: Stage> Worker<'a, S> {
 
     fn checkpoint_due(&self) -> Option<Instant> {
         let Pending { since, asked, sites, bytes } = self.pending;
-        let usual = (self.spec.checkpoint_after + sites * Duration::from_millis(250)).min(CHECKPOINT_WITHIN);
-        let wait = match (sites, bytes) {
-            (_, CHECKPOINT_BYTES..) => Duration::ZERO,
-            (0, _) => CHECKPOINT_WITHIN,
-            _ => usual,
+        let wait = match sites {
+            _ if bytes >= self.spec.checkpoint_bytes => Duration::ZERO,
+            0 => CHECKPOINT_WITHIN,
+            _ => self.spec.checkpoint_after + sites * Duration::from_millis(250),
         };
         since.map(|since| since + wait).into_iter().chain(asked).min()
     }
 
     fn ask(&mut self, commit: Commit) {
-        self.pending.since.get_or_insert_with(Instant::now);
-        if commit > Commit::InTurn {
-            self.pending.asked.get_or_insert_with(|| Instant::now() + STORE_WITHIN / 2);
-        }
+        let now = Instant::now();
+        let wait = if commit > Commit::InTurn { STORE_WITHIN / 2 } else { self.until_turn() };
+        self.pending.since.get_or_insert(now);
+        self.pending.asked = Some(self.pending.asked.map_or(now + wait, |asked| asked.min(now + wait)));
+    }
+
+    /// Each stage's shards have their own moments in the minute, or their checkpoints would all load the database at once.
+    fn until_turn(&self) -> Duration {
+        let period = CHECKPOINT_WITHIN.as_micros() as i64;
+        let of_stage = i64::from(crc32fast::hash(self.spec.name.as_bytes()));
+        let moment = of_stage + period * i64::from(self.shard) / i64::from(self.context.shards);
+        Duration::from_micros((moment - now()).rem_euclid(period) as u64)
     }
 
     fn tick(&mut self, tick: Tick) {
@@ -216,7 +220,7 @@ impl<'a, S: Stage> Worker<'a, S> {
             self.sites.entry(site_id.to_owned()).or_insert_with(new).site = site.clone();
         });
         let Some(held) = self.sites.get_mut(site_id) else { return Ok(()) };
-        let wanted = wanted && self.stage.concerns(&held.site);
+        let wanted = wanted && (event.is_some() || self.stage.concerns(&held.site));
         self.pending.sites += u32::from((wanted || revised.is_some()) && !mem::replace(&mut held.changed, true));
         if !wanted {
             return Ok(());
@@ -240,6 +244,8 @@ impl<'a, S: Stage> Worker<'a, S> {
     async fn write(&mut self, checkpoint: bool) -> anyhow::Result<()> {
         let topic = self.spec.output.filter(|_| self.unstored_since.take().is_some());
         let outputs = topic.map(|topic| journal::row(topic, self.shard, self.at, pack(&mem::take(&mut self.unstored))));
+        let is_large = checkpoint && self.pending.sites > FEW_SITES;
+        let _turn = if is_large { Some(LARGE_CHECKPOINT.acquire().await?) } else { None };
         let mut tx = self.context.db.begin().await?;
         self.lease.advance(self.context, &mut tx, self.at, checkpoint).await?;
         tx.insert(journal::INSERT, outputs.into_iter().collect()).await?;

@@ -24,19 +24,29 @@ impl<T> Cache<T> {
         key: &str,
         load: impl Future<Output = Result<Option<Arc<T>>, E>>,
     ) -> Result<Option<Arc<T>>, E> {
-        let changes = {
-            let contents = self.0.read().unwrap();
-            if let Some(row) = contents.rows.get(key) {
-                return Ok(Some(row.clone()));
-            }
-            contents.changes
-        };
-        let loaded = load.await?;
+        if let Some(row) = self.held(key) {
+            return Ok(Some(row));
+        }
+        let before = self.changes();
+        Ok(load.await?.inspect(|row| _ = self.keep(before, key, row)))
+    }
+
+    pub fn held(&self, key: &str) -> Option<Arc<T>> {
+        self.0.read().unwrap().rows.get(key).cloned()
+    }
+
+    pub fn changes(&self) -> u64 {
+        self.0.read().unwrap().changes
+    }
+
+    /// Keeps a row that was read after [`Self::changes`] gave `before`, unless something has changed since.
+    pub fn keep(&self, before: u64, key: &str, row: &Arc<T>) -> bool {
         let mut contents = self.0.write().unwrap();
-        if let Some(row) = loaded.as_ref().filter(|_| contents.changes == changes) {
+        let is_current = contents.changes == before;
+        if is_current {
             contents.rows.insert(key.to_owned(), row.clone());
         }
-        Ok(loaded)
+        is_current
     }
 
     /// Forgets one row, or all.

@@ -15,6 +15,7 @@ mod sites;
 pub mod telemetry;
 mod tls;
 pub mod tokens;
+mod work;
 
 pub use access::{Action, Caller, Scope};
 pub use context::{Context, Deployment};
@@ -22,6 +23,7 @@ pub use models::{ModelKind, Models};
 pub use peers::{Peer, Peers};
 pub use probes::serve_probes;
 pub use server::{Listener, Routes, guarded};
-pub use settings::{ServerSettings, setting};
-pub use sites::{AppliedSite, Sites};
+pub use settings::{ServerSettings, USUAL_KEPT_DAYS, kept_for, plant_records_kept_for, setting};
+pub use sites::{AppliedSite, REVISION_COLUMNS, Sites};
 pub use tls::provider as tls_provider;
+pub use work::{aside, may_pass};

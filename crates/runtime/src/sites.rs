@@ -1,13 +1,18 @@
 //! Sites' descriptions, read from the database once and shared.
 
-use std::{ops::Deref, sync::Arc};
+use std::{
+    collections::HashSet,
+    ops::Deref,
+    sync::{Arc, Mutex},
+    time::Duration,
+};
 
 use api::v1;
 use domain::{Micros, Site, site::Subject};
-use store::{Db, params};
+use store::{Db, Row, params};
 use tonic::Status;
 
-use crate::{Scope, cache::Cache};
+use crate::{Context, Scope, cache::Cache};
 
 /// One revision of a site's description.
 #[derive(Debug)]
@@ -58,6 +63,18 @@ impl AppliedSite {
     }
 }
 
+/// What [`Sites::read`] reads, from `site_revisions`.
+pub const REVISION_COLUMNS: &str = "site_id, revision, description, site_revisions.applied";
+
+impl Context {
+    /// Keeps every site in memory, so that a fleet which calls all at once does not wait for a query each.
+    pub fn read_sites_ahead(&self) {
+        self.every("reading sites ahead", Duration::from_millis(500), |context| async move {
+            Ok(context.sites.read_ahead().await?)
+        });
+    }
+}
+
 pub struct Sites {
     db: Db,
     current: Cache<AppliedSite>,
@@ -65,19 +82,47 @@ pub struct Sites {
     revisions: Cache<AppliedSite>,
     /// Every site's ID, in order, under one key.
     ids: Cache<Vec<String>>,
+    /// Those forgotten since [`Sites::read_ahead`] last ran. Nothing stands for all.
+    forgotten: Mutex<Option<HashSet<String>>>,
 }
 
 impl Sites {
     pub(crate) fn new(db: Db) -> Self {
-        Self { db, current: Cache::default(), revisions: Cache::default(), ids: Cache::default() }
+        let (current, revisions) = Default::default();
+        Self { db, current, revisions, ids: Cache::default(), forgotten: Mutex::default() }
     }
 
     pub(crate) fn forget(&self, id: Option<&str>) {
         self.current.forget(id);
         self.ids.forget(None);
-        if id.is_none() {
-            self.revisions.forget(None);
+        let mut forgotten = self.forgotten.lock().unwrap();
+        match id {
+            Some(id) => forgotten.iter_mut().for_each(|ids| _ = ids.insert(id.to_owned())),
+            None => {
+                self.revisions.forget(None);
+                *forgotten = None;
+            }
         }
+    }
+
+    async fn read_ahead(&self) -> Result<(), Status> {
+        let forgotten = self.forgotten.lock().unwrap().replace(HashSet::new());
+        if let Some(ids) = forgotten {
+            for id in ids {
+                self.current(&id).await?;
+            }
+            return Ok(());
+        }
+        let (before, sql) = (self.current.changes(), current_revisions(""));
+        let rows = self.db.fetch(&sql, params![]).await.inspect_err(|_| *self.forgotten.lock().unwrap() = None)?;
+        for row in rows {
+            let site = self.read(&row)?;
+            if !self.current.keep(before, &site.id, &site) {
+                self.forgotten.lock().unwrap().iter_mut().for_each(|ids| _ = ids.insert(site.id.clone()));
+            }
+            tokio::task::coop::consume_budget().await;
+        }
+        Ok(())
     }
 
     pub async fn current(&self, id: &str) -> Result<Option<Arc<AppliedSite>>, Status> {
@@ -85,25 +130,36 @@ impl Sites {
             if !domain::site::is_valid_id(id) {
                 return Ok(None);
             }
-            match self.db.fetch_optional("SELECT revision FROM sites WHERE site_id = $1", params![id]).await? {
-                Some(row) => self.revision(id, row.get(0)?).await.map(Some),
-                None => Ok(None),
-            }
+            let row = self.db.fetch_optional(&current_revisions("WHERE site_id = $1"), params![id]).await?;
+            row.map(|row| self.read(&row)).transpose()
         };
         self.current.get(id, load).await
     }
 
     pub async fn revision(&self, id: &str, revision: i64) -> Result<Arc<AppliedSite>, Status> {
-        let load = async {
-            let sql = "SELECT description, applied FROM site_revisions WHERE site_id = $1 AND revision = $2";
-            let Some(row) = self.db.fetch_optional(sql, params![id, revision]).await? else { return Ok(None) };
-            let description: String = row.get(0)?;
-            let site = Site::from_toml(&description)
-                .map_err(|error| Status::internal(format!("the stored description of site {id:?}: {error}")))?;
-            Ok::<_, Status>(Some(Arc::new(AppliedSite { site, revision, applied: row.get(1)?, description })))
-        };
-        let site = self.revisions.get(&format!("{revision} {id}"), load).await?;
-        site.ok_or_else(|| Status::unavailable(format!("revision {revision} of site {id:?} is not in the database")))
+        if let Some(site) = self.revisions.held(&revision_key(id, revision)) {
+            return Ok(site);
+        }
+        let sql = format!("SELECT {REVISION_COLUMNS} FROM site_revisions WHERE site_id = $1 AND revision = $2");
+        let row = self.db.fetch_optional(&sql, params![id, revision]).await?;
+        let absent = || Status::unavailable(format!("revision {revision} of site {id:?} is not in the database"));
+        self.read(&row.ok_or_else(absent)?)
+    }
+
+    /// The revision in a row that begins with [`REVISION_COLUMNS`].
+    pub fn read(&self, row: &Row) -> Result<Arc<AppliedSite>, Status> {
+        let (id, revision, applied): (String, _, _) = (row.get(0)?, row.get(1)?, row.get(3)?);
+        let key = revision_key(&id, revision);
+        if let Some(site) = self.revisions.held(&key).filter(|site| site.applied == applied) {
+            return Ok(site);
+        }
+        let description: String = row.get(2)?;
+        let parsed = Site::from_toml(&description)
+            .map_err(|error| Status::internal(format!("the stored description of site {id:?}: {error}")))?;
+        // A copy has none of the spare room that parsing leaves in every list, which is most of a site's size.
+        let site = Arc::new(AppliedSite { site: parsed.clone(), revision, applied, description });
+        self.revisions.keep(self.revisions.changes(), &key, &site);
+        Ok(site)
     }
 
     /// Up to `limit` sites within a scope and, unless that is empty, a group, by ID from just after `after`.
@@ -131,4 +187,12 @@ impl Sites {
         }
         Ok(sites)
     }
+}
+
+fn current_revisions(condition: &str) -> String {
+    format!("SELECT {REVISION_COLUMNS} FROM sites JOIN site_revisions USING (site_id, revision) {condition}")
+}
+
+fn revision_key(id: &str, revision: i64) -> String {
+    format!("{revision} {id}")
 }

@@ -22,12 +22,15 @@ pub struct Grant<'a> {
     pub replaces: Option<&'a Caller>,
 }
 
+/// A token's ID is the beginning of its secret's hash.
+const ID_DIGITS: usize = 16;
+
 pub fn new_secret() -> String {
     format!("vf_{}", hex::encode(rand::random::<[u8; 32]>()))
 }
 
 pub fn id_of(secret: &str) -> String {
-    modelfile::id(secret.as_bytes())
+    modelfile::sha256(secret.as_bytes())[..ID_DIGITS].to_owned()
 }
 
 /// Stores a token for `secret`, unless there is one, revoked or not.
@@ -108,7 +111,7 @@ impl Context {
 
     pub(crate) async fn authenticate(&self, secret: &str) -> Result<Arc<Caller>, Status> {
         let hash = modelfile::sha256(secret.as_bytes());
-        let known = self.token(&hash[..16]).await?.filter(|caller| caller.secret_sha256 == hash);
+        let known = self.token(&hash[..ID_DIGITS]).await?.filter(|caller| caller.secret_sha256 == hash);
         let caller = match known {
             // A service extends its own token without an audit entry, so the copy here may be out of date.
             Some(caller) if caller.expires.is_some_and(|end| end <= now()) => {

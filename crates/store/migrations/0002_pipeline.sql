@@ -44,6 +44,8 @@ CREATE TABLE stage_states (
     state BYTEA NOT NULL,
     PRIMARY KEY (stage, shard, site_id)
 );
+-- States are rewritten every minute, and compressing them or moving them out of line would take most of that time.
+--postgres ALTER TABLE stage_states SET (toast_tuple_target = 8160);
 
 -- The archive: for each topic, each site's records in compressed chunks.
 CREATE TABLE scans_chunks (

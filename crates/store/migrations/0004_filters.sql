@@ -43,6 +43,7 @@ CREATE TABLE filter_states (
     state BYTEA NOT NULL,
     PRIMARY KEY (site_id, bed_id)
 );
+--postgres ALTER TABLE filter_states SET (toast_tuple_target = 8160);
 
 -- What beds with campaigns of their own teach the new beds of their group.
 CREATE TABLE filter_peers (

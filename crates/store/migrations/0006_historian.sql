@@ -160,7 +160,6 @@ CREATE TABLE alarms (
     PRIMARY KEY (site_id, alarm_id)
 );
 CREATE UNIQUE INDEX open_alarms ON alarms (site_id, kind, subject_id) WHERE cleared IS NULL;
-CREATE INDEX open_alarms_by_time ON alarms (raised) WHERE cleared IS NULL;
 CREATE INDEX alarms_by_time ON alarms (raised);
 
 -- With neither site nor group, the whole fleet.

@@ -43,8 +43,14 @@ impl Db {
 
     /// Connects, and brings the tables up to date.
     pub async fn postgres(url: &str, connections: u32) -> Result<Self> {
-        // A process that freezes inside a transaction must not hold its locks against the one that takes over.
-        let options = url.parse::<PgConnectOptions>()?.options([("idle_in_transaction_session_timeout", "8s")]);
+        let options = url.parse::<PgConnectOptions>()?.options([
+            // A process that freezes inside a transaction must not hold its locks against the one that takes over.
+            ("idle_in_transaction_session_timeout", "8s"),
+            // A prepared statement keeps its plan, and one made while a table was small would read all of it for
+            // each key once it has grown. The cost that this puts on a needed scan would then call in the compiler.
+            ("enable_seqscan", "off"),
+            ("jit", "off"),
+        ]);
         let pool = PgPoolOptions::new()
             .max_connections(connections)
             .acquire_timeout(Duration::from_secs(10))

@@ -60,10 +60,6 @@ pub fn cannot(cause: impl ToString) -> Status {
     Status::failed_precondition(cause.to_string())
 }
 
-pub fn duration(duration: api::Duration) -> Micros {
-    api::micros(Some(api::Timestamp { seconds: duration.seconds, nanos: duration.nanos }))
-}
-
 impl Calls {
     pub fn new(context: Context) -> Self {
         Self { context, trainings: Arc::new(Semaphore::new(TRAININGS_AT_ONCE)) }
@@ -164,7 +160,7 @@ impl CalibrationService for Calls {
         let asked = request.get_ref();
         let allowed = self.context.authorize(&request, Action::Operate, &asked.site_id).await?;
         let call = Call::new(&self.context, &allowed, &asked.point_id)?;
-        let length = asked.duration.map_or(USUAL_MAINTENANCE, duration);
+        let length = asked.duration.map_or(USUAL_MAINTENANCE, api::duration_micros);
         if !(1..=LONGEST_MAINTENANCE).contains(&length) {
             return Err(invalid("maintenance must last more than no time, and at most seven days"));
         }

@@ -1,7 +1,7 @@
 //! Which of a scan's channels feed which of a model's inputs.
 
 use anyhow::{bail, ensure};
-use api::v1::{Scan, ScanRun};
+use api::{Places, v1::ScanRun};
 use domain::{
     Micros, Site,
     site::{Point, Subject},
@@ -87,20 +87,6 @@ pub fn layout_of(point: &Point, active: Option<&Layout>) -> Layout {
         layout.ambients.clone_from(&point.ambients);
     }
     layout
-}
-
-/// Where some channels lie in the scans of a run.
-pub struct Places(Vec<Option<usize>>);
-
-impl Places {
-    pub fn new<'a>(run: &ScanRun, channels: impl IntoIterator<Item = &'a str>) -> Self {
-        Self(channels.into_iter().map(|name| run.channels.iter().position(|channel| channel == name)).collect())
-    }
-
-    /// NaN for a channel that the run lacks.
-    pub fn values(&self, scan: &Scan) -> impl Iterator<Item = f64> {
-        self.0.iter().map(|place| place.and_then(|place| scan.values.get(place).copied()).unwrap_or(f64::NAN))
-    }
 }
 
 /// The times and values of a point's stored scans, in the order of `layout`.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use api::Places;
 use api::v1::{Scan, ScanRun};
 use domain::{
     Micros, OperatingState, Site, StateSource,
@@ -9,8 +10,6 @@ use domain::{
     time::MINUTE,
 };
 use serde::{Deserialize, Serialize};
-
-use crate::channels::Places;
 
 /// How long a signal stands when its frames are lost.
 const SIGNAL_HOLD: Micros = MINUTE;

@@ -1,5 +1,6 @@
 //! One point's part of the stage: its scans in, its readings, health and conditions out.
 
+use api::Places;
 use api::v1::{
     self, ClockQuality, Condition, ConditionKind, PointHealth, Reading, ScanRun, SensorHealth, SensorStatus,
 };
@@ -10,7 +11,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     calibrator::{self, Deed, Fitted, Logbook},
-    channels::Places,
     operation::{Operation, Source},
 };
 

@@ -1,8 +1,6 @@
-use std::collections::BTreeMap;
-
 use api::v1::{Event, ScanRun, event};
 use domain::site::Point;
-use pipeline::{Entry, Kind, Output, Record, Spec, Stage, Topic};
+use pipeline::{BySubject, Entry, Kind, Output, Record, Spec, Stage, Topic};
 use runtime::{AppliedSite, Context};
 use tonic::Status;
 
@@ -17,7 +15,7 @@ const NAME: &str = "calibration";
 
 pub struct Calibration(pub Context);
 
-type Points = BTreeMap<String, PointState>;
+type Points = BySubject<PointState>;
 
 impl Stage for Calibration {
     type State = Points;
@@ -101,7 +99,7 @@ async fn load(context: &Context, point: &Point, state: &mut PointState) -> Resul
 /// A point as of the stage's last checkpoint, with the model that is in force now.
 pub async fn point_state(context: &Context, site: &AppliedSite, point: &Point) -> Result<PointState, Status> {
     let mut points = pipeline::checkpointed_state::<Calibration>(context, NAME, &site.id).await?;
-    let mut state = points.remove(&point.id).unwrap_or_default();
+    let mut state = *points.remove(&point.id).unwrap_or_default();
     let in_force = context.models.active(&site.id, &point.id).await?;
     if let Some(model_id) = in_force.filter(|id| state.active.as_ref().is_none_or(|active| active.model_id != *id)) {
         let fitted = Fitted::load(context, point, &model_id).await?;

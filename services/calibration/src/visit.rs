@@ -6,9 +6,10 @@ use api::{
     request::invalid,
     v1::{HeldOutError, RecalibrateRequest, RecalibrateResponse, ReferenceVisited, event},
 };
-use domain::{Micros, Site, time::SECOND};
+use domain::{Micros, Site};
 use pipeline::Append;
 use ranfis::{Alignment, HeldOut, LARGEST_OFFSET, Model, Recalibration, Recording};
+use runtime::aside;
 use store::params;
 use table::{Options, Table};
 use tokio::sync::OwnedSemaphorePermit;
@@ -16,7 +17,7 @@ use tonic::Status;
 
 use crate::{
     MODELS,
-    calls::{Call, cannot, duration},
+    calls::{Call, cannot},
     channels,
     point::PointState,
     stage::point_state,
@@ -25,10 +26,6 @@ use crate::{
 const FORMAT_VERSION: i64 = 1;
 /// Older visits than these say more of the sensors' youth than of their present state.
 const EARLIER_VISITS: usize = 7;
-
-async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T, Status> + Send + 'static) -> Result<T, Status> {
-    tokio::task::spawn_blocking(work).await.map_err(internal)?
-}
 
 fn internal(cause: impl ToString) -> Status {
     Status::internal(cause.to_string())
@@ -42,6 +39,7 @@ fn options(site: &Site, asked: &RecalibrateRequest) -> Result<Options, Status> {
         timezone: timezone.or(Some(site.timezone.clone())),
         date_order: given(&asked.date_order).map(|order| order.parse()).transpose().map_err(invalid)?,
         missing: asked.missing.clone(),
+        not_missing: asked.not_missing.clone(),
         ..Options::default()
     })
 }
@@ -69,8 +67,8 @@ async fn aligned(
     state: &PointState,
     asked: RecalibrateRequest,
 ) -> Result<(Recording, Alignment), Status> {
-    let (options, offset) = (options(call.site, &asked)?, asked.clock_offset.map(duration));
-    let series = blocking(move || {
+    let (options, offset) = (options(call.site, &asked)?, asked.clock_offset.map(api::duration_micros));
+    let series = aside(move || {
         let name = if asked.file_name.is_empty() { "the file" } else { &asked.file_name };
         Table::from_bytes(name, asked.file, &options).and_then(|table| table.series(&asked.column)).map_err(invalid)
     });
@@ -85,7 +83,7 @@ async fn aligned(
     let layout = channels::layout_of(call.point, in_force.map(|fitted| &fitted.model.layout));
     let (times, values) = channels::stored_scans(call.context, call.site, call.point, &layout, times).await?;
     let is_described = !call.point.arrays.is_empty();
-    blocking(move || {
+    aside(move || {
         let mut recording = Recording::new(layout, &times, &values, &[]).map_err(cannot)?;
         if !is_described && !times.is_empty() {
             let silent = "none of the scans' channels is a known sensor; describe the point's arrays in the site file";
@@ -130,7 +128,7 @@ pub async fn recalibrate(
     let span = visit.reference_span();
     let earlier = earlier_visits(call, span.clone()).await?;
     // The turn goes with the work, which runs to its end even if the caller leaves.
-    let (outcome, packed) = blocking(move || (learn(visit, earlier, state), turn).0).await?;
+    let (outcome, packed) = aside(move || (learn(visit, earlier, state), turn).0).await?;
 
     let model_id =
         context.models.store(&caller.holder, &site.id, &MODELS, outcome.candidate.to_file().as_bytes()).await?;
@@ -158,10 +156,7 @@ pub async fn recalibrate(
         activated,
         candidate: Some(wire_error(outcome.held_out)),
         active: outcome.active_held_out.map(wire_error),
-        clock_offset: Some(api::Duration {
-            seconds: alignment.offset / SECOND,
-            nanos: (alignment.offset % SECOND) as i32 * 1000,
-        }),
+        clock_offset: Some(api::duration(alignment.offset)),
         visits: outcome.visits as u32,
     })
 }

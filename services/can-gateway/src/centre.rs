@@ -9,9 +9,6 @@ use tonic::{Response, Status};
 
 use crate::config::CentreConfig;
 
-/// What one call may hold.
-pub const MAX_SCANS: usize = 4096;
-const MAX_CHANNELS: usize = 1024;
 pub const SHORT_DEADLINE: Duration = Duration::from_secs(10);
 
 pub struct Centre {
@@ -61,7 +58,8 @@ impl Refusal {
 pub fn channel_names(channels: &[Channel]) -> anyhow::Result<Vec<String>> {
     let count = channels.len();
     ensure!(count > 0, "there is nothing to record: no signal in a DBC file, and no PLC variable");
-    ensure!(count <= MAX_CHANNELS, "a scan holds at most {MAX_CHANNELS} channels, not {count}; shorten the DBC file");
+    let most = api::v1::ScanRun::MAX_CHANNELS;
+    ensure!(count <= most, "a scan holds at most {most} channels, not {count}; shorten the DBC file");
     Ok(channels.iter().map(|channel| channel.name.clone()).collect())
 }
 

@@ -4,12 +4,13 @@
 //! runs true gives the same start whenever it is read.
 
 use api::v1::ClockQuality;
-use domain::{Micros, time::SECOND};
+use domain::{
+    Micros,
+    time::{END_OF_TIME, SECOND},
+};
 
 /// 2001-01-01. Clocks that were never set show 1970 or 2000.
 const EARLIEST_PLAUSIBLE: Micros = 978_307_200 * SECOND;
-/// 3000-01-01. A centre takes no time from then on.
-const END_OF_TIME: Micros = 32_503_680_000 * SECOND;
 /// A smaller disagreement is no error: it is within what a slow uplink does to the centre's word.
 pub const TOLERANCE: Micros = 10 * SECOND;
 

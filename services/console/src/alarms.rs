@@ -100,7 +100,7 @@ pub fn acknowledgement(user: &User, alarm: &v1::Alarm, here: &str, with_note: bo
     html! {
         @if !alarm.acknowledged_by.is_empty() {
             div { "Acknowledged by " (alarm.acknowledged_by) small { (alarm.note) } }
-        } @else if user.operates() {
+        } @else if user.operates() && (user.covers(None) || !alarm.site_id.is_empty()) {
             form.actions method="post" action=(view::link("/alarms/acknowledge", &[("site", &alarm.site_id), ("alarm", &alarm.alarm_id.to_string())])) {
                 input type="hidden" name="back" value=(here);
                 @if with_note { input type="text" name="note" size="12" maxlength="1000" placeholder="Note" aria-label="Note"; }

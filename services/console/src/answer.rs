@@ -98,7 +98,7 @@ impl Answer {
 }
 
 pub fn is_expired(advice: &v1::Advice) -> bool {
-    api::micros(advice.expire_time) < now()
+    advice.has_expired(now())
 }
 
 impl Render for Answer {

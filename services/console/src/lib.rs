@@ -30,14 +30,16 @@ use crate::{
 };
 
 #[derive(Clone)]
-struct Console {
-    api: Connection,
-    secure_cookie: bool,
+pub struct Console {
+    /// Carries no token.
+    pub api: Connection,
+    /// For a hub that is served over TLS.
+    pub secure_cookie: bool,
+    pub sign_in_by_link: bool,
 }
 
-/// Every page, on top of `api`, which carries no token. `secure_cookie` is for a hub that is served over TLS.
-/// Only `/sign-in`, `/sign-out` and `/static/` answer without a token.
-pub fn router(api: Connection, secure_cookie: bool) -> Router {
+/// Every page. Only `/sign-in`, `/sign-out` and `/static/` answer without a token.
+pub fn router(console: Console) -> Router {
     let site = Router::new()
         .route("/", get(overview::page))
         .route("/alarms", get(records::alarms))
@@ -78,5 +80,5 @@ pub fn router(api: Connection, secure_cookie: bool) -> Router {
         .route("/static/{name}", get(assets::serve))
         .fallback(async |_: User| Failure::not_found("page"))
         .layer(middleware::from_fn(guard::protect))
-        .with_state(Console { api, secure_cookie })
+        .with_state(console)
 }

@@ -60,7 +60,8 @@ impl Choice {
 pub async fn page(user: User, Query(mut choice): Query<Choice>, Query(done): Query<Done>) -> Result<Markup, Failure> {
     let sites = user.api.all_sites().await?;
     let mut groups: BTreeMap<&str, usize> = BTreeMap::new();
-    sites.iter().for_each(|site| *groups.entry(&site.group_id).or_default() += 1);
+    let (grouped, single): (Vec<_>, Vec<_>) = sites.iter().partition(|site| user.covers(Some(&site.group_id)));
+    grouped.iter().for_each(|site| *groups.entry(&site.group_id).or_default() += 1);
     if choice.group.is_empty() {
         choice.group = groups.keys().next().copied().unwrap_or_default().to_owned();
     }
@@ -68,15 +69,19 @@ pub async fn page(user: User, Query(mut choice): Query<Choice>, Query(done): Que
     let content = html! {
         div.heading {
             div { h1 { "Monthly reports" } p.soft { "For a whole group. Each site's own report is on its page." } }
-            form.actions action="/reports" {
+            @if !groups.is_empty() { form.actions action="/reports" {
                 select name="group" aria-label="Group" {
                     @for (group, count) in &groups { option value=(group) selected[*group == choice.group] { (group) " (" (count) ")" } }
                 }
                 button { "Show" }
-            }
+            } }
         }
         (done)
-        (months.unwrap_or_else(|| html! { p.card.empty { "No sites yet." } }))
+        @if let Some(months) = months { (months) }
+        @if !single.is_empty() {
+            section.card { @for site in single { p { a href={ "/sites/" (site.site_id) "/reports" } { (site.name) } } } }
+        }
+        @if sites.is_empty() { p.card.empty { "No sites yet." } }
     };
     Ok(view::page(&user, Section::Reports, "Reports", content))
 }

@@ -3,7 +3,7 @@
 use api::{Connection, v1};
 use axum::{
     Form,
-    extract::{FromRequestParts, Query, State},
+    extract::{FromRequestParts, OriginalUri, Query, State},
     http::{HeaderMap, Method, StatusCode, header, request::Parts},
     response::{IntoResponse, Redirect, Response},
 };
@@ -32,6 +32,12 @@ impl User {
         self.token.role() == v1::Role::Admin
     }
 
+    /// Whether the token covers a whole group or, for none, the whole fleet.
+    pub fn covers(&self, group: Option<&str>) -> bool {
+        let Some(v1::Scope { group_ids, site_ids }) = &self.token.scope else { return true };
+        (group_ids.is_empty() && site_ids.is_empty()) || group_ids.iter().any(|own| Some(own.as_str()) == group)
+    }
+
     pub fn operates(&self) -> bool {
         self.is_admin() || self.token.role() == v1::Role::Operator
     }
@@ -41,7 +47,9 @@ impl FromRequestParts<Console> for User {
     type Rejection = Response;
 
     async fn from_request_parts(request: &mut Parts, console: &Console) -> Result<Self, Response> {
-        let wanted = request.uri.path_and_query().filter(|_| request.method == Method::GET);
+        // Within a site's pages, the request's own URI has lost its beginning.
+        let uri = request.extensions.get::<OriginalUri>().map_or(&request.uri, |original| &original.0);
+        let wanted = uri.path_and_query().filter(|_| request.method == Method::GET);
         let to_sign_in = || {
             let next = wanted.map_or("/", |wanted| wanted.as_str());
             Redirect::to(&view::link("/sign-in", &[("next", next)])).into_response()
@@ -66,13 +74,13 @@ pub struct SignIn {
     next: String,
 }
 
-/// A link with a token signs in whoever opens it, unless another site sent them.
+/// In the demo, a link with a token signs in whoever opens it, unless another site sent them.
 pub async fn page(
     console: State<Console>,
     headers: HeaderMap,
     Query(link): Query<SignIn>,
 ) -> Result<Response, Failure> {
-    if link.token.is_empty() || guard::is_from_another_site(&headers) {
+    if !console.sign_in_by_link || link.token.is_empty() || guard::is_from_another_site(&headers) {
         return Ok(form(&link.next, "").into_response());
     }
     sign_in(console, Form(link)).await

@@ -97,12 +97,7 @@ async fn commission(admin: &Connection, models: &Models, script: &Script) -> any
         let model_id = model.unwrap_or_default().model_id;
         client.activate_model(v1::ActivateModelRequest { site_id: site_id(), model_id, ..Default::default() }).await?;
     }
-    let request = v1::CreateTokenRequest {
-        holder: "simulated gateway".to_owned(),
-        role: v1::Role::Gateway.into(),
-        scope: Some(v1::Scope { site_ids: vec![site_id()], ..Default::default() }),
-        expire_time: None,
-    };
+    let request = v1::CreateTokenRequest::for_gateway(&site_id(), "box");
     Ok(admin.with_token(&AccessServiceClient::new(admin.clone()).create_token(request).await?.into_inner().secret)?)
 }
 

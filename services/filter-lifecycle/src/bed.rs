@@ -5,7 +5,7 @@ use carbon::{Hour, Meter, Sample, Tracker};
 use domain::{
     Micros, Site,
     site::Bed,
-    time::{HOUR, MINUTE},
+    time::{CLOCK_SET, HOUR, MINUTE},
 };
 use pipeline::{Commit, Output};
 use runtime::Context;
@@ -63,8 +63,11 @@ impl BedState {
     }
 
     pub async fn take_reading(&mut self, at: &mut At<'_, '_>, reading: &Reading) -> anyhow::Result<()> {
-        self.load(at).await?;
         let (time, arrived) = (api::micros(reading.time), at.output.arrived());
+        if time < CLOCK_SET {
+            return Ok(());
+        }
+        self.load(at).await?;
         // Span gas and open ducts say nothing about the bed.
         let serviced = reading.state() == OperatingState::Maintenance;
         let value = reading.value.filter(|_| reading.quality() != Quality::Bad && !serviced);
@@ -192,8 +195,9 @@ impl BedState {
         status
     }
 
-    /// Ends the conditions of a bed that has left the site's description.
+    /// Ends the conditions and the status of a bed that has left the site's description.
     pub fn retire(&mut self, bed_id: &str, time: Option<api::Timestamp>, output: &mut Output<'_>) {
+        (self.unsaved.gone, self.unsaved.status, self.unsaved.peer) = (true, None, Some((0, None)));
         let status = status::without_forecast(bed_id, time, "");
         status::changed_conditions(&status, &mut self.raised).iter().for_each(|condition| output.emit(condition));
     }

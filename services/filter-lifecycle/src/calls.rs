@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
 use api::{
+    Answer,
     request::{self, invalid},
     v1::{event::Kind, filter_service_server::FilterService, *},
 };
@@ -77,8 +78,6 @@ fn text(name: &str, text: &str) -> Result<String, Status> {
 fn clause(lead: &str, words: &str) -> String {
     if words.is_empty() { String::new() } else { format!("{lead}{words}") }
 }
-
-type Answer<T> = Result<Response<T>, Status>;
 
 #[tonic::async_trait]
 impl FilterService for Calls {

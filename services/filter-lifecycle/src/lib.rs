@@ -14,10 +14,7 @@ use std::time::Duration;
 
 use api::v1::filter_service_server::{FilterServiceServer, SERVICE_NAME};
 use carbon::Model;
-use domain::{
-    site::Subject,
-    time::{DAY, now},
-};
+use domain::{site::Subject, time::now};
 use runtime::{Context, ModelKind, Routes};
 
 /// The gRPC services that the hub passes on to this one.
@@ -38,11 +35,11 @@ pub const MODELS: ModelKind = ModelKind {
 };
 
 pub async fn start(context: &Context, routes: &mut Routes) -> anyhow::Result<()> {
-    let kept_days: u16 = runtime::setting("VOCFLEET_KEEP_FILTER_HOURS_DAYS")?.unwrap_or(1830);
+    let kept = runtime::kept_for("filter_hours", runtime::USUAL_KEPT_DAYS)?;
     const EXPIRY: (&str, Duration) = ("expire filter hours", Duration::from_secs(24 * 3600));
     context.every(EXPIRY.0, EXPIRY.1, move |context| async move {
-        if kept_days > 0 && context.has_turn(EXPIRY.0, EXPIRY.1).await? {
-            tables::expire_hours(&context.db, now() - i64::from(kept_days) * DAY).await?;
+        if context.has_turn(EXPIRY.0, EXPIRY.1).await? {
+            tables::expire_hours(&context.db, now() - kept).await?;
         }
         Ok(())
     });

@@ -1,6 +1,4 @@
-use std::collections::BTreeMap;
-
-use pipeline::{Entry, Kind, Output, Record, SiteState, Spec, Stage, Topic};
+use pipeline::{BySubject, Entry, Kind, Output, Record, SiteState, Spec, Stage, Topic};
 use runtime::{AppliedSite, Context};
 use store::Transaction;
 
@@ -11,7 +9,7 @@ use crate::{
 
 pub struct FilterLifecycle(pub Context);
 
-type Beds = BTreeMap<String, BedState>;
+type Beds = BySubject<BedState>;
 
 impl Stage for FilterLifecycle {
     type State = Beds;
@@ -34,7 +32,7 @@ impl Stage for FilterLifecycle {
         let record = entry.record()?;
         for bed in &site.beds {
             if !beds.contains_key(&bed.id) {
-                beds.insert(bed.id.clone(), BedState::default());
+                beds.insert(bed.id.clone(), Box::default());
             }
             let (state, mut at) =
                 (beds.get_mut(&bed.id).expect("just inserted"), At { context: &self.0, site, bed, output });

@@ -57,7 +57,7 @@ pub fn of(
         ),
         (
             tracker.limit_beyond_fresh_carbon(setup),
-            "even fresh carbon would breach the outlet's limit, so the date leaves it out",
+            "even fresh carbon would breach one of the outlet's limits, so the date leaves that one out",
         ),
     ];
     let reason = doubts.iter().filter(|doubt| doubt.0).map(|doubt| doubt.1).collect::<Vec<_>>().join("; ");

@@ -45,6 +45,8 @@ pub struct Unsaved {
     pub hours: Vec<HourRow>,
     pub status: Option<FilterStatus>,
     pub campaigns: bool,
+    /// The bed has left the site's description.
+    pub gone: bool,
     /// When what the bed teaches others last changed, and what that is.
     pub peer: Option<(Micros, Option<Peer>)>,
 }
@@ -54,6 +56,7 @@ pub struct Writes {
     hours: Vec<Vec<Value>>,
     statuses: Vec<Vec<Value>>,
     states: Vec<Vec<Value>>,
+    gone: Vec<Vec<Value>>,
     former_peers: Vec<Vec<Value>>,
     peers: Vec<Vec<Value>>,
 }
@@ -82,6 +85,7 @@ impl Writes {
                 status.encode_to_vec()
             ]));
         }
+        self.gone.extend(unsaved.gone.then(|| keyed(Vec::new())));
         if unsaved.campaigns {
             self.states.push(keyed(params![VERSION, postcard::to_stdvec(campaigns)?]));
         }
@@ -105,6 +109,9 @@ impl Writes {
         let status = "time must_replace order_carbon due_time remaining_hours remaining_low remaining_high efficiency \
                       quality reason status";
         tx.insert("INSERT INTO filter_hours VALUES {rows} ON CONFLICT DO NOTHING", self.hours).await?;
+        for key in self.gone {
+            tx.execute("DELETE FROM filter_status WHERE site_id = $1 AND bed_id = $2", key).await?;
+        }
         tx.insert(&upsert("filter_status", status), self.statuses).await?;
         tx.insert(&upsert("filter_states", "version state"), self.states).await?;
         for key in self.former_peers {

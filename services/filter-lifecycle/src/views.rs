@@ -10,7 +10,7 @@ use domain::{
     site::Bed,
     time::{DAY, HOUR, now, timestamp},
 };
-use runtime::{Context, Scope};
+use runtime::{Context, Scope, aside};
 use tonic::Status;
 
 use crate::{campaigns, logbook::Deed, status, tables};
@@ -50,10 +50,6 @@ pub async fn list(context: &Context, scope: &Scope, asked: &ListFiltersRequest) 
     filters.truncate(size);
     let next_page_token = request::next_page(&filters, size, |filter| filter.0.clone());
     Ok(ListFiltersResponse { filters: filters.into_iter().map(|filter| filter.1).collect(), next_page_token })
-}
-
-async fn aside<T: Send + 'static>(work: impl FnOnce() -> Result<T, Status> + Send + 'static) -> Result<T, Status> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Status::internal(error.to_string()))?
 }
 
 fn point(time: Micros, efficiency: Range<f64>) -> EfficiencyPoint {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use api::{
+    Answer,
     request::invalid,
     v1::{alarm_service_server::AlarmService, historian_service_server::HistorianService, *},
 };
@@ -12,19 +13,18 @@ use tonic::{Request, Response, Status};
 
 use crate::{
     alarms, averages,
-    chain::verify::verify,
+    chain::{retention::Retention, verify::verify},
     notices::{Courier, recipients},
     reports::{self, Owner},
 };
 
 const PIECE_BYTES: usize = 1 << 20;
 
-type Answer<T> = Result<Response<T>, Status>;
-
 #[derive(Clone)]
 pub struct Calls {
     pub context: Context,
     pub courier: Arc<Courier>,
+    pub retention: Retention,
 }
 
 /// Up to `limit` sites of a group that exists and is wholly within the caller's scope.
@@ -82,7 +82,7 @@ impl HistorianService for Calls {
         let (_, site) = self.context.authorize(&request, Action::Read, &request.get_ref().site_id).await?;
         let head = Some(&request.get_ref().head).filter(|head| !head.is_empty());
         let head = head.map(|head| head.parse().map_err(invalid)).transpose()?;
-        verify(&self.context, &site, head).await.map(Response::new)
+        verify(&self.context, &self.retention, &site, head).await.map(Response::new)
     }
 }
 

@@ -34,9 +34,10 @@ pub async fn start(context: &Context, routes: &mut Routes) -> anyhow::Result<()>
     let digest_seconds: u16 = setting("VOCFLEET_DIGEST_SECONDS")?.unwrap_or(90);
     let recorder = alarms::Recorder { digest_after: Micros::from(digest_seconds) * SECOND };
 
+    context.read_sites_ahead();
     pipeline::archive::start(context).await?;
     prepare_partitions(context).await?;
-    pipeline::run(context, averages::Averaging(recorder));
+    pipeline::run(context, averages::Averaging(context.clone(), recorder));
     pipeline::run(context, alarms::Equipment(recorder));
     alarms::Uplinks::start(context, recorder);
     notices::start(context, courier.clone());
@@ -44,6 +45,7 @@ pub async fn start(context: &Context, routes: &mut Routes) -> anyhow::Result<()>
     context.every("preparing partitions for averages", UPKEEP, |context| async move {
         Ok(prepare_partitions(&context).await?)
     });
+    let calls = calls::Calls { context: context.clone(), courier, retention: retention.clone() };
     context.every("retention", UPKEEP, move |context| {
         let retention = retention.clone();
         async move {
@@ -51,7 +53,6 @@ pub async fn start(context: &Context, routes: &mut Routes) -> anyhow::Result<()>
         }
     });
 
-    let calls = calls::Calls { context: context.clone(), courier };
     routes.add_service(RecordServiceServer::new(records::Records(context.clone())));
     routes.add_service(HistorianServiceServer::new(calls.clone())).add_service(AlarmServiceServer::new(calls));
     Ok(())

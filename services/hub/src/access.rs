@@ -124,15 +124,23 @@ impl AccessService for Access {
         let (caller, asked) = (Caller::of(&request, Action::Administer)?, request.get_ref());
         let size = page_size(asked.page_size);
         let sql = format!("SELECT {} FROM tokens WHERE token_id > $1 ORDER BY token_id LIMIT $2", tokens::COLUMNS);
-        let rows = self.0.db.fetch(&sql, params![&asked.page_token, size as i64]).await?;
-        let page = rows.iter().map(tokens::from_row).collect::<store::Result<Vec<_>>>()?;
-        let mut tokens = Vec::new();
-        for token in &page {
-            if self.is_within(&token.scope, &caller.scope).await? {
-                tokens.push(token.describe());
+        let (mut tokens, mut after) = (Vec::new(), asked.page_token.clone());
+        // A page is filled from within the scope, or its page token would be the ID of a stranger's token.
+        while tokens.len() < size {
+            let rows = self.0.db.fetch(&sql, params![&after, size.max(1000) as i64]).await?;
+            if rows.is_empty() {
+                break;
+            }
+            for row in rows {
+                let token = tokens::from_row(&row)?;
+                if self.is_within(&token.scope, &caller.scope).await? {
+                    tokens.push(token.describe());
+                }
+                after = token.token_id;
             }
         }
-        let next_page_token = next_page(&page, size, |token| token.token_id.clone());
+        tokens.truncate(size);
+        let next_page_token = next_page(&tokens, size, |token| token.token_id.clone());
         Ok(Response::new(ListTokensResponse { tokens, next_page_token }))
     }
 

@@ -5,6 +5,7 @@ mod forward;
 mod ingest;
 mod live;
 mod models;
+mod retention;
 mod sites;
 
 use api::v1::{
@@ -17,7 +18,9 @@ use runtime::{Context, ModelKind, Routes};
 pub use access::grant_first_admin;
 pub use forward::forward;
 
-pub fn start(context: &Context, routes: &mut Routes, model_kinds: &'static [ModelKind]) {
+pub fn start(context: &Context, routes: &mut Routes, model_kinds: &'static [ModelKind]) -> anyhow::Result<()> {
+    context.read_sites_ahead();
+    retention::start(context)?;
     let view = live::View::start(context);
     let models = ModelServiceServer::new(models::Models { context: context.clone(), kinds: model_kinds });
     routes
@@ -26,4 +29,5 @@ pub fn start(context: &Context, routes: &mut Routes, model_kinds: &'static [Mode
         .add_service(models.max_decoding_message_size(api::MAX_FILE_MESSAGE_BYTES))
         .add_service(IngestServiceServer::new(ingest::Ingest::start(context, view.clone())))
         .add_service(LiveServiceServer::new(live::Live { context: context.clone(), view }));
+    Ok(())
 }

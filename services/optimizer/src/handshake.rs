@@ -61,7 +61,7 @@ impl Found {
     }
 
     fn has_expired(&self) -> bool {
-        api::micros(self.advice.expire_time) <= now()
+        self.advice.has_expired(now())
     }
 
     /// Fails unless the advice is alive and changes a setpoint.

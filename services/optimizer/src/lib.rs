@@ -23,20 +23,20 @@ pub async fn start(context: &Context, routes: &mut Routes) -> anyhow::Result<()>
     pipeline::run(context, stage::Advising { planners: planners.clone() });
     routes.add_service(OptimizerServiceServer::new(service::Optimizer { context: context.clone(), planners }));
 
-    let record_days: u32 = runtime::setting("VOCFLEET_KEEP_PLANT_RECORDS_DAYS")?.unwrap_or(400);
-    let saving_days: u32 = runtime::setting("VOCFLEET_KEEP_SAVINGS_DAYS")?.unwrap_or(1830);
+    let (records, savings) =
+        (runtime::plant_records_kept_for()?, runtime::kept_for("savings", runtime::USUAL_KEPT_DAYS)?);
     const PERIOD: Duration = Duration::from_secs(6 * 3600);
     context.every("expiring plants' rows", PERIOD, move |context| async move {
         if context.has_turn("expiring plants' rows", PERIOD).await? {
             // The steps of an advice guard it while it lives, which is a day at most. Its events stay.
-            for (table, column, days) in [
-                ("plant_records", "time", record_days),
-                ("plant_advice", "time", record_days),
-                ("plant_savings", "hour", saving_days),
-                ("advice_steps", "time", 7),
+            for (table, column, kept) in [
+                ("plant_records", "time", records),
+                ("plant_advice", "time", records),
+                ("plant_savings", "hour", savings),
+                ("advice_steps", "time", 7 * DAY),
             ] {
                 let expire = format!("DELETE FROM {table} WHERE {column} < $1");
-                context.db.execute(&expire, params![now().saturating_sub(DAY.saturating_mul(days.into()))]).await?;
+                context.db.execute(&expire, params![now() - kept]).await?;
             }
         }
         Ok(())

@@ -14,11 +14,14 @@ pub struct Planners {
     context: Context,
     /// By site, plant and model.
     known: Cache<(String, String, String), Arc<Planner>>,
+    /// Why a model does not fit, by the same and the site's revision, so that it is not fetched for every scan.
+    misfits: Cache<((String, String, String), i64), Status>,
 }
 
 impl Planners {
     pub fn new(context: Context) -> Self {
-        Self { context, known: Cache::builder().max_capacity(20_000).time_to_idle(Duration::from_secs(600)).build() }
+        let known = Cache::builder().max_capacity(20_000).time_to_idle(Duration::from_secs(600)).build();
+        Self { context, known, misfits: Cache::new(20_000) }
     }
 
     /// The ID and the planner of the model in force.
@@ -34,9 +37,12 @@ impl Planners {
         if let Some(planner) = self.known.get(&key).filter(|planner| planner.plant() == plant) {
             return Ok(planner);
         }
+        let misfit = (key.clone(), site.revision);
+        self.misfits.get(&misfit).map_or(Ok(()), Err)?;
         let file = self.fetch(&site.id, model_id).await?;
         let planner = Model::from_bytes(&file).and_then(|model| Planner::new(plant, &model));
-        let planner = Arc::new(planner.map_err(|error| Status::failed_precondition(error.to_string()))?);
+        let planner = planner.map_err(|error| Status::failed_precondition(error.to_string()));
+        let planner = Arc::new(planner.inspect_err(|cause| self.misfits.insert(misfit, cause.clone()))?);
         self.known.insert(key, planner.clone());
         Ok(planner)
     }

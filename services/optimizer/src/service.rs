@@ -3,12 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use api::{
+    Answer,
     request::invalid,
     v1::{optimizer_service_server::OptimizerService, *},
 };
 use domain::site::Plant;
 use pipeline::NewEvent;
-use runtime::{Action, AppliedSite, Context};
+use runtime::{Action, AppliedSite, Context, aside};
 use setpoint::{Planner, supervisor::Mode};
 use surrogate::{Axis, Method};
 use tonic::{Request, Response, Status};
@@ -27,12 +28,6 @@ const FEW_SETPOINTS: usize = 3;
 pub struct Optimizer {
     pub context: Context,
     pub planners: Arc<Planners>,
-}
-
-type Answer<T> = Result<Response<T>, Status>;
-
-async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T, Status> {
-    tokio::task::spawn_blocking(work).await.map_err(|error| Status::internal(error.to_string()))
 }
 
 impl Optimizer {
@@ -83,7 +78,7 @@ impl OptimizerService for Optimizer {
         let method = if asked.method() == PlantMethod::Paper { Method::Paper } else { Method::Auto };
         let (model_id, planner) = self.planners.active(&site, plant).await?;
         let solve = move || wire::advice(planner.plant(), &model_id, &inputs, planner.advise(method, &inputs));
-        let advice = if plant.setpoints.len() <= FEW_SETPOINTS { solve() } else { off_thread(solve).await? };
+        let advice = if plant.setpoints.len() <= FEW_SETPOINTS { solve() } else { aside(move || Ok(solve())).await? };
         Ok(Response::new(OptimizeResponse { advice: Some(advice) }))
     }
 
@@ -112,7 +107,7 @@ impl OptimizerService for Optimizer {
                 model_id,
             }
         };
-        off_thread(draw).await.map(Response::new)
+        aside(move || Ok(draw())).await.map(Response::new)
     }
 
     async fn get_plant_status(&self, request: Request<GetPlantStatusRequest>) -> Answer<GetPlantStatusResponse> {
@@ -130,6 +125,7 @@ impl OptimizerService for Optimizer {
         let mode = mode.ok_or_else(|| invalid("give a mode and, for closed loop, the path that applies advice"))?;
         let words = match mode {
             Mode::Off => "off".to_owned(),
+            _ if site.retired => return Err(Status::failed_precondition("the site is retired")),
             Mode::Advise => "to advise".to_owned(),
             Mode::ClosedLoop(path) => {
                 if self.planners.active(&site, plant).await?.1.model().card().method == Method::Paper {

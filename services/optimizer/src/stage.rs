@@ -1,15 +1,15 @@
 //! The stage that feeds each plant's supervisor and carries out what it asks for.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use api::v1::{self, ConditionKind, event};
 use domain::{Micros, Site, site::Plant};
-use pipeline::{Commit, Entry, Kind, Output, Record, SiteState, Spec, Stage, Topic};
+use pipeline::{BySubject, Commit, Entry, Kind, Output, Record, SiteState, Spec, Stage, Topic};
 use runtime::AppliedSite;
 use serde::{Deserialize, Serialize};
 use setpoint::{
     Planner,
-    supervisor::{Alarm, Effect, Issued, Path, Prompt, Sample, Supervisor},
+    supervisor::{Alarm, Effect, Issued, Mode, Path, Prompt, Sample, Supervisor},
 };
 use store::Transaction;
 use tonic::Code;
@@ -40,8 +40,7 @@ pub struct Followed {
 }
 
 impl Stage for Advising {
-    /// By plant.
-    type State = BTreeMap<String, Followed>;
+    type State = BySubject<Followed>;
 
     fn spec(&self) -> Spec {
         let reads = &[Kind::ScanRun, Kind::PlantState, Kind::Event];
@@ -59,10 +58,17 @@ impl Stage for Advising {
         entry: &Entry,
         output: &mut Output<'_>,
     ) -> anyhow::Result<()> {
+        // The model stays in force for a plant that returns. Its mode must be set again.
+        for (_, followed) in state.iter_mut().filter(|(id, _)| entry.is(Kind::Event) && site.plant(id).is_none()) {
+            **followed = Followed { model_id: std::mem::take(&mut followed.model_id), ..Followed::default() };
+        }
         let record = entry.record()?;
-        state.retain(|plant_id, _| site.plant(plant_id).is_some());
         for (index, plant) in site.plants.iter().enumerate() {
             let followed = state.entry(plant.id.clone()).or_default();
+            // A retired site raises no alarm, so nobody would hear of a move that went wrong.
+            if site.retired && followed.supervisor.mode() != Mode::Off {
+                followed.supervisor.set_mode(Mode::Off);
+            }
             let (prompt, rows) = match &record {
                 Record::Event(event) if followed.take_event(plant, event) => (Prompt::Event, Vec::new()),
                 Record::PlantState(pushed) if pushed.plant_id == plant.id => {
@@ -91,6 +97,7 @@ impl Stage for Advising {
             {
                 followed.publish(plant, AdviceId::new(entry, index, arrived), issued, output);
             }
+            followed.supervisor.drop_acceptance();
             followed.carry_out(plant, if prompt == Prompt::Event { arrived } else { entry.last_time }, output);
         }
         Ok(())
@@ -132,12 +139,12 @@ fn rows_of(plant: &Plant, run: &v1::ScanRun) -> Vec<(Micros, Vec<f64>, bool)> {
     if plant.gateway.as_ref().is_some_and(|gateway| *gateway != run.gateway_id) {
         return Vec::new();
     }
-    let columns: Vec<_> =
-        plant.channels().map(|channel| run.channels.iter().position(|known| known == channel)).collect();
-    let rows = run.scans.iter().filter(|scan| scan.clock() != v1::ClockQuality::Unset).map(|scan| {
-        let values = columns.iter().map(|column| column.map_or(f64::NAN, |column| scan.values[column]));
-        (api::micros(scan.time), values.collect::<Vec<_>>(), true)
-    });
+    let places = api::Places::new(run, plant.channels());
+    let rows = run
+        .scans
+        .iter()
+        .filter(|scan| scan.clock() != v1::ClockQuality::Unset)
+        .map(|scan| (api::micros(scan.time), places.values(scan).collect::<Vec<_>>(), true));
     rows.filter(|row| row.1.iter().any(|value| !value.is_nan())).collect()
 }
 

@@ -1,6 +1,7 @@
 //! The surrogate-predictor's calls.
 
 use api::{
+    Answer,
     request::{at_most, invalid},
     v1::{surrogate_service_server::SurrogateService, *},
 };
@@ -13,8 +14,6 @@ use crate::{MODELS, jobs, training::given_records};
 pub struct Predictor {
     pub context: Context,
 }
-
-type Answer<T> = Result<Response<T>, Status>;
 
 fn predict(model: &Model, inputs: &[f64]) -> PlantPrediction {
     let outcomes = model.card().outcome_names().iter().zip(model.predict(inputs));
@@ -39,12 +38,11 @@ impl SurrogateService for Predictor {
             asked.model_id.clone()
         };
         let model = models.load(&model_id, Model::from_bytes).await?;
-        let predictions = tokio::task::spawn_blocking(move || {
+        let predictions = runtime::aside(move || {
             let model = model.fitted_to(&plant).map_err(|error| Status::failed_precondition(error.to_string()))?;
-            Ok::<_, Status>(states.iter().map(|inputs| predict(&model, inputs)).collect())
+            Ok(states.iter().map(|inputs| predict(&model, inputs)).collect())
         });
-        let predictions = predictions.await.map_err(|error| Status::internal(error.to_string()))??;
-        Ok(Response::new(PredictResponse { predictions, model_id }))
+        Ok(Response::new(PredictResponse { predictions: predictions.await?, model_id }))
     }
 
     async fn get_ensemble(&self, request: Request<GetEnsembleRequest>) -> Answer<GetEnsembleResponse> {

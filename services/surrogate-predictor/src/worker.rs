@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::{Context as _, ensure};
-use domain::time::{DAY, now};
+use domain::time::now;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 use runtime::Context;
 use tokio::{sync::oneshot, time::timeout};
@@ -46,9 +46,9 @@ pub fn start(context: &Context) -> anyhow::Result<()> {
         }
     });
 
-    let days: u32 = runtime::setting("VOCFLEET_KEEP_PLANT_RECORDS_DAYS")?.unwrap_or(400);
+    let kept = runtime::plant_records_kept_for()?;
     context.every("expiring training jobs", Duration::from_secs(86_400), move |context| async move {
-        Ok(jobs::expire(&context.db, now().saturating_sub(DAY.saturating_mul(days.into()))).await?)
+        Ok(jobs::expire(&context.db, now() - kept).await?)
     });
     Ok(())
 }
@@ -61,7 +61,7 @@ async fn work(context: &Context, pool: &ThreadPool) -> anyhow::Result<bool> {
         Ok(Some(ended)) => job.end(&context.db, ended).await?,
         Ok(None) => job.give_back(&context.db).await?,
         // The job stays as it is, and is taken again once the database is back.
-        Err(error) if error.is::<store::Error>() => return Err(error),
+        Err(error) if runtime::may_pass(&error) => return Err(error),
         Err(error) => {
             let cause =
                 error.downcast_ref::<tonic::Status>().map_or(format!("{error:#}"), |status| status.message().into());

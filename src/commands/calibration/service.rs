@@ -4,15 +4,18 @@ use std::path::PathBuf;
 
 use api::{
     Connection,
-    v1::{calibration_service_client::CalibrationServiceClient, *},
+    v1::{calibration_service_client::CalibrationServiceClient, site_service_client::SiteServiceClient, *},
 };
 use clap::{Args, Subcommand};
-use domain::Micros;
+use domain::{
+    Micros,
+    time::{SECOND, timestamp},
+};
 use jiff::SignedDuration;
 use serde_json::json;
 
 use crate::commands::{
-    files::{JsonFlag, read},
+    files::{JsonFlag, TableFlags},
     remote::{RemoteFlags, parse_time},
 };
 
@@ -62,23 +65,11 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Visit {
-    /// CSV, TSV or xlsx
+    /// CSV, TSV or xlsx. Times that state no zone are the site's
     file: PathBuf,
     /// The column of concentrations, in the point's unit
     #[arg(long, value_name = "COL")]
     reference: String,
-    /// The time column, or DATE,TIME for two [default: found by name or type]
-    #[arg(long, value_name = "COL")]
-    time: Option<String>,
-    /// The zone or offset of times that state none [default: the site's]
-    #[arg(long, value_name = "ZONE", allow_hyphen_values = true)]
-    timezone: Option<String>,
-    /// A cell that stands for no value; may be repeated
-    #[arg(long, value_name = "MARKER", allow_hyphen_values = true)]
-    missing: Vec<String>,
-    /// The order in dates such as 01/02/2026, if the file does not show it
-    #[arg(long, value_name = "dmy|mdy|ymd")]
-    date_order: Option<String>,
     /// Add this to the file's times, such as -1h or 90s [default: what fits best]
     #[arg(long, value_name = "DURATION", allow_hyphen_values = true)]
     reference_offset: Option<SignedDuration>,
@@ -89,6 +80,8 @@ pub struct Visit {
     json: JsonFlag,
     #[command(flatten)]
     at: PointFlags,
+    #[command(flatten)]
+    table: TableFlags,
 }
 
 #[derive(Args)]
@@ -149,29 +142,35 @@ impl Command {
 
 impl Visit {
     fn run(self) -> anyhow::Result<()> {
-        let asked = RecalibrateRequest {
-            file: read(&self.file)?,
-            file_name: self.file.display().to_string(),
-            column: self.reference,
-            timezone: self.timezone.unwrap_or_default(),
-            missing: self.missing,
-            time_column: self.time.unwrap_or_default(),
-            date_order: self.date_order.unwrap_or_default(),
-            clock_offset: self.reference_offset.map(wire),
-            keep_active_model: self.no_activate,
-            ..Default::default()
-        };
-        let answer = self.at.call(async |mut hub, site_id, point_id| {
-            hub.recalibrate(RecalibrateRequest { site_id, point_id, ..asked }).await
-        });
-        let answer = answer?.into_inner();
+        let answer = self.at.remote.call(async |hub| {
+            let site_id = self.at.site.clone();
+            let found =
+                SiteServiceClient::new(hub.clone()).get_site(GetSiteRequest { site_id: site_id.clone() }).await?;
+            let mut options = self.table.options();
+            options.timezone.get_or_insert(domain::Site::from_toml(&found.get_ref().description)?.timezone);
+            let series = table::Table::open(&self.file, &options)?.series(&self.reference)?;
+            let rows =
+                series.time.iter().zip(&series.values).map(|(time, value)| format!("{},{value:?}\n", timestamp(*time)));
+            let asked = RecalibrateRequest {
+                site_id,
+                point_id: self.at.point.clone().unwrap_or_default(),
+                file: format!("time,value\n{}", rows.collect::<String>()).into(),
+                file_name: self.file.display().to_string(),
+                column: "value".to_owned(),
+                not_missing: options.not_missing,
+                clock_offset: self.reference_offset.map(wire),
+                keep_active_model: self.no_activate,
+                ..Default::default()
+            };
+            Ok(CalibrationServiceClient::new(hub).recalibrate(asked).await?.into_inner())
+        })?;
         let summary = json!({
             "model_id": answer.model_id,
             "activated": answer.activated,
             "visits": answer.visits,
             "candidate_rmse": answer.candidate.map(|error| error.rmse),
             "active_rmse": answer.active.map(|error| error.rmse),
-            "reference_offset_seconds": answer.clock_offset.map(|offset| offset.seconds as f64 + f64::from(offset.nanos) / 1e9),
+            "reference_offset_seconds": answer.clock_offset.map(|offset| api::duration_micros(offset) as f64 / SECOND as f64),
         });
         self.json.print(&summary, answer.summary)
     }

@@ -112,6 +112,8 @@ impl Train {
         let bar = progress(STEPS, "Training");
         let advance = |done: f64| bar.set_position((done * STEPS as f64) as u64);
         let model = ranfis::train(&recording, &method, &advance).with_context(|| self.data.display().to_string())?;
+        let file = model.to_file();
+        table::write_atomic(&self.output, &file)?;
         if let Some(path) = &self.report {
             bar.set_message("Comparing");
             let comparison = Comparison::new(&recording, &settings, &advance).context("cannot make the report")?;
@@ -119,8 +121,6 @@ impl Train {
             table::write_atomic(path, ranfis::report(&model, &comparison, &self.reference, zone))?;
         }
         drop(bar);
-        let file = model.to_file();
-        table::write_atomic(&self.output, &file)?;
         self.summarise(&model, &file, alignment)
     }
 
@@ -131,7 +131,10 @@ impl Train {
         let mut recording = Recording::from_columns(layout, &columns.time, &columns.values)?;
         let Some(path) = &self.reference_file else { return Ok((recording, None)) };
 
-        let series = Table::open(path, &self.reference_table.options(&self.table))?.series(&self.reference)?;
+        let mut options = self.reference_table.options(&self.table);
+        // `--column` for a sensor says nothing of the reference's file, though it may have a column of that name.
+        options.aliases.retain(|(name, _)| recording.layout().channels().all(|channel| channel != name));
+        let series = Table::open(path, &options)?.series(&self.reference)?;
         let samples: Vec<_> = series.time.into_iter().zip(series.values).collect();
         let offset = self.reference_offset.map(|offset| offset.as_micros().try_into()).transpose().map_err(usage)?;
         let alignment = recording.align(&samples, offset)?;

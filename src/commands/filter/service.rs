@@ -9,21 +9,13 @@ use domain::Micros;
 
 use crate::commands::{
     files::OutputFlag,
-    remote::{ApiCells, RemoteFlags, each_page, parse_time},
+    remote::{ApiCells, FleetListing, RemoteFlags, each_page, parse_time},
 };
 
 #[derive(Subcommand)]
 pub enum Command {
     /// List the fleet's filters, soonest due first
-    List {
-        /// Only this group's
-        #[arg(long)]
-        group: Option<String>,
-        #[command(flatten)]
-        output: OutputFlag,
-        #[command(flatten)]
-        remote: RemoteFlags,
-    },
+    List(FleetListing),
     /// Print a bed's efficiency in this campaign and its forecast: time,efficiency,low,high,kind
     Curve {
         #[command(flatten)]
@@ -106,7 +98,7 @@ impl BedFlags {
 impl Command {
     pub fn run(self) -> anyhow::Result<()> {
         let event = match self {
-            Self::List { group, output, remote } => return list(group.unwrap_or_default(), &output, &remote),
+            Self::List(listing) => return list(listing),
             Self::Curve { output, at } => return curve(&output, at),
             Self::Change { time, carbon_kg, by, at } => {
                 let (time, changed_by) = (time.and_then(api::timestamp), by.unwrap_or_default());
@@ -138,7 +130,7 @@ impl Command {
     }
 }
 
-fn list(group_id: String, output: &OutputFlag, remote: &RemoteFlags) -> anyhow::Result<()> {
+fn list(FleetListing { group: group_id, output, remote }: FleetListing) -> anyhow::Result<()> {
     let headers = "site bed due due_low due_high cause replace order efficiency target time quality reason simulated";
     let mut rows = output.csv(&headers.split(' ').collect::<Vec<_>>())?;
     remote.call(async |hub| {

@@ -82,7 +82,7 @@ struct BedFlags {
     #[arg(long, value_name = "NAME", default_value = "toluene")]
     solvent: Solvent,
     /// Of the inlet and the outlet: ppm, ppb, ppmC, mg/m3, mg/Nm3 or mgC/Nm3
-    #[arg(long, default_value = "ppm", value_parser = |name: &str| serde_json::from_value::<Unit>(name.into()))]
+    #[arg(long, default_value = "ppm")]
     unit: Unit,
     /// The share of a shift that jobs fill
     #[arg(long, value_name = "SHARE", default_value_t = Work::default().duty)]

@@ -17,7 +17,8 @@ pub struct Demo {
 }
 
 impl Demo {
-    pub fn run(self) -> anyhow::Result<()> {
+    pub fn run(mut self) -> anyhow::Result<()> {
+        self.server.sign_in_by_link = true;
         let directory = tempfile::Builder::new().prefix("vocfleet-demo-").tempdir()?;
         run_whole(directory.path(), &self.server, async |context, serving, token| {
             eprintln!("Training three models and simulating four weeks. Nothing is kept when the demo stops.");

@@ -83,6 +83,10 @@ impl Serve {
 
 impl Central {
     fn run(self, service: Peer, admin_token: Option<String>) -> anyhow::Result<()> {
+        // On a machine that is short of cores, readings go first. The rest catch up from the journal.
+        if !matches!(service, Peer::Hub | Peer::Calibration) {
+            rustix::process::nice(10).context("cannot lower the process's priority")?;
+        }
         let open = async || {
             let bus = Bus::redis(&self.redis_url).context("VOCFLEET_REDIS_URL")?;
             let db =

@@ -73,7 +73,8 @@ async fn start(
     let grpc = runtime::guarded(context, settings, routes)?;
     let itself = Connection::in_process(tonic::service::Routes::from(grpc.clone()));
     own.iter().for_each(|service| context.peers.set(*service, itself.clone()));
-    let pages = is_hub.then(|| console::router(itself, settings.tls_cert.is_some()));
+    let (secure_cookie, sign_in_by_link) = (settings.tls_cert.is_some(), settings.sign_in_by_link);
+    let pages = is_hub.then(|| console::router(console::Console { api: itself, secure_cookie, sign_in_by_link }));
     if let Some(address) = settings.probes_listen {
         runtime::serve_probes(context, address)?;
     }

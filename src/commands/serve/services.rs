@@ -6,7 +6,7 @@ const MODEL_KINDS: &[ModelKind] = &[calibration::MODELS, filter_lifecycle::MODEL
 
 pub async fn start(service: Peer, context: &Context, routes: &mut Routes) -> anyhow::Result<()> {
     match service {
-        Peer::Hub => hub::start(context, routes, MODEL_KINDS),
+        Peer::Hub => hub::start(context, routes, MODEL_KINDS)?,
         Peer::Calibration => calibration::start(context, routes).await?,
         Peer::FilterLifecycle => filter_lifecycle::start(context, routes).await?,
         Peer::SurrogatePredictor => surrogate_predictor::start(context, routes).await?,

@@ -108,12 +108,17 @@ pub async fn live(
         delays.push(now() - api::micros(reading.time));
     }
     gateways.join_all().await.into_iter().collect::<anyhow::Result<()>>()?;
-    delays.sort_unstable();
-    let ms = |share: f64| delays[((delays.len() - 1) as f64 * share) as usize] as f64 / 1000.0;
+    let by_tenth: Vec<_> = delays.chunks(delays.len().div_ceil(10)).map(|part| quantile_ms(part, 0.99)).collect();
+    let ms = |share| quantile_ms(&delays, share);
     Ok(json!({
         "scans": delays.len(), "with_value": with_value, "epoch": format!("{:016x}", tape.epoch),
-        "median_ms": ms(0.5), "p99_ms": ms(0.99), "worst_ms": ms(1.0),
+        "median_ms": ms(0.5), "p99_ms": ms(0.99), "worst_ms": ms(1.0), "p99_ms_by_tenth": by_tenth,
     }))
+}
+
+fn quantile_ms(delays: &[Micros], share: f64) -> f64 {
+    let rank = ((delays.len() - 1) as f64 * share) as usize;
+    *delays.to_vec().select_nth_unstable(rank).1 as f64 / 1000.0
 }
 
 pub async fn drain(hub: Connection, sites: usize, scans: usize) -> anyhow::Result<Value> {

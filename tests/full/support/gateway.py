@@ -36,8 +36,10 @@ class Box:
         self.cli.with_env(VOCFLEET_URL=centre.url, VOCFLEET_TOKEN=centre.token).run("enrol", *flags)
 
     def enrol_counter(self, centre: Centre) -> None:
-        (self.folder / "counter.dbc").write_text(COUNTER_DBC)
-        self.enrol(centre, "--dbc", self.folder / "counter.dbc")
+        installers_copy = self.folder.parent / "counter.dbc"
+        installers_copy.write_text(COUNTER_DBC)
+        self.enrol(centre, "--dbc", installers_copy)
+        installers_copy.unlink()
 
     def add_settings(self, text: str) -> None:
         with self.config.open("a") as config:

@@ -58,7 +58,8 @@ class Plc:
             self.beats.append(new[0])
         else:
             self.writes.append((address, list(new)))
-            if address not in self.stuck:
+            # Until the heartbeat has begun, the PLC keeps its own setpoints in the registers.
+            if self.beats and address not in self.stuck:
                 self.registers[address : address + len(new)] = new
 
     def set_float(self, register: int, value: float) -> None:

@@ -9,7 +9,7 @@ use anyhow::{Context, ensure};
 use api::{
     Connection,
     v1::{
-        CreateTokenRequest, GetCallerRequest, GetSiteRequest, Role, RotateTokenRequest, Scope,
+        CreateTokenRequest, GetCallerRequest, GetSiteRequest, Role, RotateTokenRequest,
         access_service_client::AccessServiceClient, site_service_client::SiteServiceClient,
     },
 };
@@ -57,21 +57,21 @@ struct Addition {
 
 impl EnrolFlags {
     pub async fn enrol(self) -> anyhow::Result<()> {
-        let (path, url, connection) = (&self.config.config, &self.target.url, self.target.connect()?);
+        let (path, url, connection) = (&self.config.config, &self.target.hub.url, self.target.hub.connect()?);
         let old = match fs::read_to_string(path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => None,
             text => Some((text.with_context(|| format!("cannot read {}", path.display()))?, self.config.load()?)),
         };
         let (old_text, old) = old.unzip();
         let (site, gateway) = self.identify(&connection, old.as_ref()).await?;
+        let folder = path.parent().unwrap_or(path);
+        fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
         let addition = toml::to_string(&self.addition(old.as_ref(), &site, &gateway)?)?;
         let text = old_text.map_or_else(String::new, |text| text.trim_end().to_owned() + "\n\n") + &addition;
         let config = Config::parse(&text, path).with_context(|| path.display().to_string())?;
         config.scanner()?;
         let centre = config.centres.iter().find(|centre| centre.url == *url).context("the centre was not added")?;
 
-        let folder = path.parent().unwrap_or(path);
-        fs::create_dir_all(folder).with_context(|| format!("cannot make {}", folder.display()))?;
         save(&centre.token_file, &self.gateway_token(connection, &site, &gateway).await?)?;
         save(path, &text)?;
         eprintln!("enrolled with {url} as gateway {gateway} of site {site}; the settings are in {}", path.display());
@@ -103,7 +103,7 @@ impl EnrolFlags {
     fn addition(&self, old: Option<&Config>, site: &str, gateway: &str) -> anyhow::Result<Addition> {
         let mut addition = Addition::default();
         let centres = old.map_or(&[][..], |old| &old.centres);
-        if let Some(known) = centres.iter().find(|centre| centre.url == self.target.url) {
+        if let Some(known) = centres.iter().find(|centre| centre.url == self.target.hub.url) {
             ensure!(
                 known.commands || !self.commands,
                 "this centre is in the settings already; set commands = true there"
@@ -111,10 +111,12 @@ impl EnrolFlags {
         } else {
             let taken = |name: &String| centres.iter().any(|centre| centre.token_file.ends_with(name));
             let token_file = (1..).map(|number| format!("centre-{number}.token")).find(|name| !taken(name));
+            let token_file = PathBuf::from(token_file.unwrap_or_default());
+            let ca_file = self.target.hub.ca.as_ref().map(|ca| self.copy_in(ca, &token_file.with_extension("ca.pem")));
             addition.centre.push(CentreConfig {
-                url: self.target.url.clone(),
-                token_file: token_file.unwrap_or_default().into(),
-                ca_file: self.target.ca.as_ref().map(std::path::absolute).transpose()?,
+                url: self.target.hub.url.clone(),
+                token_file,
+                ca_file: ca_file.transpose()?,
                 commands: self.commands,
             });
         }
@@ -123,7 +125,8 @@ impl EnrolFlags {
             ensure!(unchanged, "this box has its settings already; change its [[can]] tables there");
             return Ok(addition);
         }
-        let dbc = self.dbc.as_ref().map(std::path::absolute).transpose()?;
+        let dbc =
+            self.dbc.as_ref().map(|dbc| self.copy_in(dbc, dbc.file_name().unwrap_or_default().as_ref())).transpose()?;
         let usual = (self.interface.is_empty() && !self.no_can).then_some(("can0", ""));
         for (interface, prefix) in self.interface.iter().map(|text| split_interface(text)).chain(usual) {
             addition.can.push(CanConfig {
@@ -135,19 +138,21 @@ impl EnrolFlags {
         Ok(Addition { site: Some(site.to_owned()), gateway: Some(gateway.to_owned()), ..addition })
     }
 
+    /// Copies a file beside the settings, as the service's user cannot read an installer's home. Gives `name` back.
+    fn copy_in(&self, file: &Path, name: &Path) -> anyhow::Result<PathBuf> {
+        let bytes = fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+        save(&self.config.config.with_file_name(name), bytes)?;
+        Ok(name.to_owned())
+    }
+
     /// The caller's own if it is a gateway's. An administrator's token is used once and never kept.
     async fn gateway_token(&self, connection: Connection, site: &str, gateway: &str) -> anyhow::Result<String> {
         let mut client = AccessServiceClient::new(connection);
         let caller = answer(SHORT_DEADLINE, client.get_caller(GetCallerRequest {})).await?.token;
         if caller.is_some_and(|token| token.role() == Role::Gateway) {
-            return Ok(self.target.token.clone());
+            return Ok(self.target.hub.token.clone());
         }
-        let request = CreateTokenRequest {
-            holder: format!("gateway {gateway} of {site}"),
-            role: Role::Gateway.into(),
-            scope: Some(Scope { site_ids: vec![site.to_owned()], group_ids: Vec::new() }),
-            expire_time: None,
-        };
+        let request = CreateTokenRequest::for_gateway(site, gateway);
         Ok(answer(SHORT_DEADLINE, client.create_token(request)).await?.secret)
     }
 }
@@ -163,6 +168,6 @@ pub async fn rotate_tokens(config: &Config) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn save(path: &Path, text: &str) -> anyhow::Result<()> {
-    durable::write(path, text.as_bytes()).with_context(|| format!("cannot write {}", path.display()))
+fn save(path: &Path, content: impl AsRef<[u8]>) -> anyhow::Result<()> {
+    durable::write(path, content.as_ref()).with_context(|| format!("cannot write {}", path.display()))
 }

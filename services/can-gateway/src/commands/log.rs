@@ -14,13 +14,10 @@ use canbus::{
 };
 use clap::Args;
 use domain::Micros;
-use jiff::{Timestamp, tz::TimeZone};
+use jiff::tz::TimeZone;
 use tokio::sync::mpsc;
 
-use crate::{
-    centre::MAX_SCANS,
-    config::{PERIOD_SECONDS, micros},
-};
+use crate::config::{PERIOD_SECONDS, micros};
 
 pub type Input = BufReader<Box<dyn Read + Send>>;
 
@@ -104,7 +101,7 @@ pub struct Feed {
 impl Feed {
     /// A batch holds at most `max_values`, and as many more are read ahead.
     pub fn start(mut log: LogScans<Input>, path: &Path, max_values: usize) -> Self {
-        let batch = (max_values / (log.scanner().channels().len() + 4)).clamp(1, MAX_SCANS);
+        let batch = (max_values / (log.scanner().channels().len() + 4)).clamp(1, api::v1::ScanRun::MAX_SCANS);
         let ((sender, scans), name) = (mpsc::channel(batch), path.display().to_string());
         let mut read = move || {
             let mut any = false;
@@ -137,5 +134,5 @@ fn period(text: &str) -> Result<Micros, &'static str> {
 }
 
 fn moment(text: &str) -> Result<Micros, jiff::Error> {
-    if text == "now" { Ok(domain::time::now()) } else { text.parse().map(Timestamp::as_microsecond) }
+    if text == "now" { Ok(domain::time::now()) } else { domain::time::parse(text) }
 }

@@ -13,7 +13,7 @@ use std::{
 };
 
 use api::{
-    Connection,
+    Connection, HubFlags,
     v1::{ListSitesRequest, site_service_client::SiteServiceClient},
 };
 use clap::{Args, Subcommand};
@@ -86,15 +86,8 @@ impl ConfigFlag {
 /// A centre, and one of its gateways.
 #[derive(Args)]
 struct TargetFlags {
-    /// The centre's address
-    #[arg(long, env = "VOCFLEET_URL", default_value = "http://127.0.0.1:7400")]
-    url: String,
-    /// Better given in the environment, where other users cannot see it
-    #[arg(long, env = "VOCFLEET_TOKEN", hide_env_values = true)]
-    token: String,
-    /// The authority that signed the centre's certificate [default: the system's]
-    #[arg(long, value_name = "FILE", env = "VOCFLEET_CA")]
-    ca: Option<PathBuf>,
+    #[command(flatten)]
+    hub: HubFlags,
     /// [default: the only one that the token covers]
     #[arg(long, value_name = "ID")]
     site: Option<String>,
@@ -104,10 +97,6 @@ struct TargetFlags {
 }
 
 impl TargetFlags {
-    fn connect(&self) -> anyhow::Result<Connection> {
-        Ok(Connection::open(&self.url, self.ca.as_deref())?.with_token(&self.token)?)
-    }
-
     async fn site(&self, connection: &Connection) -> anyhow::Result<String> {
         if let Some(site) = &self.site {
             return Ok(site.clone());

@@ -43,7 +43,7 @@ pub struct ReplayFlags {
 impl ReplayFlags {
     pub async fn replay(self) -> anyhow::Result<()> {
         let mut log = self.log.scans()?;
-        let connection = self.target.connect()?;
+        let connection = self.target.hub.connect()?;
         let (site_id, mut had_before) = (self.target.site(&connection).await?, None);
         loop {
             match self.send(log, &connection, &site_id, had_before).await {

@@ -77,13 +77,15 @@ impl<'a> Controller<'a> {
         let moves = matches!(advice.verdict(), Verdict::Move | Verdict::Infeasible);
         let since_write = self.written_at.map(|written| self.gateway.moment().uptime - written);
         let rested = since_write.is_none_or(|since| since >= micros(self.config.min_interval_seconds));
-        if moves && rested && self.handled != advice.advice_id {
+        // A PLC overwrites the registers until it sees the heartbeat. Stale advice gets none, and is refused at once.
+        let fresh = guard::vet_age(self.config, &advice, self.gateway.now()).is_ok();
+        if moves && rested && (self.beating || !fresh) && self.handled != advice.advice_id {
             self.handle(&advice, plc).await?;
         }
         if let Some((_, cause)) = self.failed.as_ref().filter(|(id, _)| *id == advice.advice_id) {
             bail!("{cause}");
         }
-        Ok(guard::vet_age(self.config, &advice, self.gateway.now()).is_ok())
+        Ok(fresh)
     }
 
     /// The plant's latest advice, if the centre has answered lately and means it to be applied here.

@@ -38,7 +38,7 @@ pub fn vet(
 
 pub fn vet_age(control: &ControlConfig, advice: &Advice, now: Micros) -> Result<(), String> {
     let age = now.saturating_sub(api::micros(advice.time));
-    if now >= api::micros(advice.expire_time) {
+    if advice.has_expired(now) {
         Err("it has expired".to_owned())
     } else if age > micros(control.max_age_seconds) {
         Err(format!("it is more than {} s old", control.max_age_seconds))

@@ -12,7 +12,7 @@ use api::v1::{Scan, ScanRun};
 use domain::Micros;
 
 use super::{Cursor, Record, segment::Segment};
-use crate::{centre::MAX_SCANS, durable::DRAFT_PREFIX};
+use crate::durable::DRAFT_PREFIX;
 
 const SEGMENT: &str = "scans";
 const CORRECTION: &str = "clock";
@@ -108,7 +108,8 @@ impl Archive {
         'search: for segment in self.segments.iter().filter(|segment| segment.first.epoch == epoch) {
             let mut start = wanted.max(segment.first.sequence);
             while start < segment.end() {
-                let count = segment.records_in(max_bytes).min(segment.end() - start).min(MAX_SCANS as u64);
+                let count =
+                    segment.records_in(max_bytes).min(segment.end() - start).min(api::v1::ScanRun::MAX_SCANS as u64);
                 let (channels, records) = segment.read(start, count)?;
                 if let Some(intact) = records.iter().position(Option::is_some) {
                     let correction = self.correction(epoch)?;

@@ -129,8 +129,9 @@ fn plot(series: &v1::GetSeriesResponse, reading: Option<&v1::Reading>) -> Chart 
 }
 
 fn summary(series: &v1::GetSeriesResponse, reading: Option<&v1::Reading>) -> Markup {
-    let means: Vec<f64> =
-        series.averages.iter().filter(|it| it.status() == v1::AverageStatus::Valid).filter_map(|it| it.mean).collect();
+    let valid = || series.averages.iter().filter(|it| it.status() == v1::AverageStatus::Valid);
+    let means: Vec<f64> = valid().filter_map(|it| it.mean).collect();
+    let figure = |value| if valid().any(|it| it.at_least) { "≥ " } else { "" }.to_owned() + &number(value);
     let (values, uncertain) = series.averages.iter().fold((0.0, 0.0), |(all, uncertain), average| {
         (all + f64::from(average.values), uncertain + f64::from(average.uncertain_values))
     });
@@ -138,8 +139,8 @@ fn summary(series: &v1::GetSeriesResponse, reading: Option<&v1::Reading>) -> Mar
     let highest = format!("Highest {} mean", period_name(series.period()).to_lowercase());
     view::facts([
         ("90% interval now", interval.unwrap_or("–".to_owned())),
-        ("Mean while running", number(means.iter().sum::<f64>() / means.len() as f64)),
-        (&highest, number(means.iter().copied().fold(f64::NAN, f64::max))),
+        ("Mean while running", figure(means.iter().sum::<f64>() / means.len() as f64)),
+        (&highest, figure(means.iter().copied().fold(f64::NAN, f64::max))),
         (
             "Uncertain readings",
             if values > 0.0 { format!("{:.1}%", 100.0 * uncertain / values) } else { "–".to_owned() },

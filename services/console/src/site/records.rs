@@ -71,8 +71,9 @@ pub async fn verify(visit: Visit, Form(form): Form<Verification>) -> Result<Mark
         section.card {
             h2 { @if found.problems.is_empty() { "The records are as they were written" } @else { "The records have been altered" } }
             @for problem in &found.problems { p.banner.critical { (view::sentence(problem)) } }
-            p { (found.records) " records were checked. The chain's head is now:" }
-            pre { (found.head) }
+            @for anchor in &found.anchors { p.soft { (anchor) } }
+            p { (found.records) " records were checked." }
+            @if !found.head.is_empty() { p { "The chain's head is now:" } pre { (found.head) } }
         }
     };
     Ok(visit.page("Reports", content))

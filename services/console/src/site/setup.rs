@@ -89,12 +89,7 @@ pub async fn gateway_command(
 pub(super) async fn enrolment(visit: &Visit, HubUrl(hub): &HubUrl, gateway: &str) -> Result<Markup, Failure> {
     let gateway =
         &visit.site.gateways.iter().find(|known| known.id == gateway).ok_or(Failure::not_found("gateway"))?.id;
-    let request = v1::CreateTokenRequest {
-        holder: format!("gateway {gateway}"),
-        role: v1::Role::Gateway.into(),
-        scope: Some(v1::Scope { site_ids: vec![visit.id()], group_ids: Vec::new() }),
-        expire_time: None,
-    };
+    let request = v1::CreateTokenRequest::for_gateway(&visit.site.id, gateway);
     let secret = visit.user.api.access().create_token(request).await?.into_inner().secret;
     let content = html! {
         section.card {

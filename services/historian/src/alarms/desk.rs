@@ -65,7 +65,7 @@ impl Desk {
                 let applies = |kind: &str, subject: &str, part: &str| match kind {
                     _ if site.retired => false,
                     alarm::LIMIT_EXCEEDED => limited(subject, part),
-                    alarm::SITE_SILENT => kind_of(part).is_some(),
+                    alarm::SITE_SILENT => super::uplinks::is_source(site, part),
                     _ => kind_of(subject).is_some_and(|kind| subjects.contains(&kind)),
                 };
                 self.update(now, |alarms, changes| alarms.retain(now, applies, changes));

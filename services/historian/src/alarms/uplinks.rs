@@ -7,7 +7,7 @@ use std::{
 };
 
 use api::v1::{GatewayStatus, event};
-use domain::{Micros, site::Subject};
+use domain::{Micros, Site, site::Subject};
 use emissions::{
     alarm::{Observation, SITE_SILENT, Timing},
     calendar::local,
@@ -55,6 +55,11 @@ impl Source {
             desk.observe(site, Observation { kind, subject: "", part: id, time, active, message, timing }, time);
         }
     }
+}
+
+/// A plant speaks for itself only at a site without a gateway.
+pub(super) fn is_source(site: &Site, id: &str) -> bool {
+    site.subjects().any(|(kind, own)| own == id && (kind == Subject::Gateway || site.gateways.is_empty()))
 }
 
 impl State {
@@ -106,7 +111,7 @@ impl Stage for Uplinks {
                 state.unnoted.push((&ledger::EVENT, event.event_id));
                 if let Some(event::Kind::SiteApplied(applied)) = event.kind {
                     state.unnoted.push((&ledger::DESCRIPTION, applied.revision));
-                    state.sources.retain(|id, _| !site.retired && site.subjects().any(|subject| subject.1 == id));
+                    state.sources.retain(|id, _| !site.retired && is_source(site, id));
                 }
             }
         } else if !site.retired && (site.gateways.is_empty() || !entry.is(Kind::PlantState)) {

@@ -6,4 +6,4 @@ mod stage;
 mod writer;
 
 pub use rows::{COLUMNS, Revision, Selection, monitored_since};
-pub use stage::Averaging;
+pub use stage::{Averaging, STAGE};

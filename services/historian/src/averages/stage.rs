@@ -1,34 +1,33 @@
 //! Readings to averages, and to the alarms of points.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use api::{micros, v1};
 use chart::number;
 use domain::{
     Micros, OperatingState,
     site::{Period, Point, Subject},
-    time::DAY,
+    time::{CLOCK_SET, END_OF_TIME},
 };
 use emissions::{
     Additions, Averager, Ended, LimitWatch, Sample,
     alarm::{LIMIT_EXCEEDED, Observation, SENSOR_FAILED, Timing},
 };
-use pipeline::{Commit, Entry, Kind, Output, Record, SiteState, Spec, Stage, Tick, Topic};
-use runtime::AppliedSite;
+use pipeline::{BySubject, Commit, Entry, Kind, Output, Record, SiteState, Spec, Stage, Tick, Topic};
+use runtime::{AppliedSite, Context};
 use serde::{Deserialize, Serialize};
 use store::Transaction;
 
 use super::writer::{self, Backlog};
 use crate::alarms::{Desk, Recorder};
 
-/// A reading from before this has the time of a clock that was never set.
-const CLOCK_SET: Micros = 365 * DAY;
+pub const STAGE: &str = "averages";
 
-pub struct Averaging(pub Recorder);
+pub struct Averaging(pub Context, pub Recorder);
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct State {
-    points: BTreeMap<String, PointState>,
+    points: BySubject<PointState>,
     desk: Desk,
 }
 
@@ -42,7 +41,7 @@ struct PointState {
 
 impl PointState {
     fn judge(&mut self, ended: &Ended, site: &AppliedSite, point: &Point, desk: &mut Desk, now: Micros) {
-        for finding in self.limits.judge(ended, &self.averager, point, site.alarms.hysteresis) {
+        for finding in self.limits.judge(ended, &self.averager, site, point) {
             let period = finding.period.as_str();
             let describe = |mean| {
                 let (unit, limit) = (point.unit.label(&point.solvent), point.limit(finding.period).unwrap_or_default());
@@ -108,7 +107,7 @@ impl Stage for Averaging {
 
     fn spec(&self) -> Spec {
         let reads = &[Kind::Reading, Kind::Condition, Kind::Event];
-        Spec { tick: Some(Duration::from_secs(3)), ..Spec::new("averages", &[Topic::Scans, Topic::Readings], reads) }
+        Spec { tick: Some(Duration::from_secs(3)), ..Spec::new(STAGE, &[Topic::Scans, Topic::Readings], reads) }
     }
 
     async fn apply(
@@ -118,7 +117,17 @@ impl Stage for Averaging {
         entry: &Entry,
         output: &mut Output<'_>,
     ) -> anyhow::Result<()> {
-        match entry.record()? {
+        let record = entry.record()?;
+        if let Record::Event(v1::Event { kind: Some(v1::event::Kind::SiteApplied(_)), .. }) = record {
+            // A point that has left the description gets no more ticks, so its open periods end here.
+            for (id, held) in state.points.iter_mut().filter(|(id, _)| site.point(id).is_none()) {
+                let before = self.0.sites.revision(&site.id, site.revision - 1).await?;
+                if let Some(point) = before.point(id) {
+                    held.averager.give_up_waiting(END_OF_TIME, held.backlog.additions(&before, point));
+                }
+            }
+        }
+        match record {
             Record::Reading(reading) => state.add(site, &reading, output.arrived()),
             record => state.desk.take_in(site, &[Subject::Point], &record, output.arrived()),
         }
@@ -149,6 +158,6 @@ impl Stage for Averaging {
             desks.push((&**site, &mut state.desk));
         }
         writer::write(tx, backlogs).await?;
-        Ok(self.0.record(tx, desks).await?)
+        Ok(self.1.record(tx, desks).await?)
     }
 }

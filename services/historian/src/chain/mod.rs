@@ -29,6 +29,11 @@ pub struct Head {
 }
 
 impl Head {
+    /// When its row was written. See [`archive::dated`].
+    fn written(self) -> Micros {
+        Micros::from_be_bytes(std::array::from_fn(|index| self.hash[index]))
+    }
+
     /// From a row that begins with a sequence number and a hash.
     fn from_row(row: &Row) -> store::Result<Self> {
         Ok(Self { sequence: row.get(0)?, hash: row.get::<Vec<u8>>(1)?.try_into().unwrap_or_default() })
@@ -154,7 +159,9 @@ impl Chained {
 
     /// The hash that a row should have, if its covered columns begin at `first`.
     fn link(self, previous: &Hash, row: &Row, first: usize) -> store::Result<Hash> {
-        let Self::Chunks(_) = self else { return Ok(digest(previous, &self.columns().read(row, first)?)) };
+        let Self::Chunks(_) = self else {
+            return Ok(archive::dated(digest(previous, &self.columns().read(row, first)?), row.get(first + 2)?));
+        };
         let chunk = archive::Chunk {
             last_position: row.get(first)?,
             written: row.get(first + 1)?,
@@ -208,7 +215,7 @@ impl Extension {
         head.sequence += 1;
         let mut row = params![site, head.sequence, self.written];
         row.extend(values);
-        head.hash = digest(&head.hash, &row);
+        head.hash = archive::dated(digest(&head.hash, &row), self.written);
         row.push(head.hash[..].into());
         self.rows.push(row);
     }

@@ -1,17 +1,13 @@
 //! Removes what has been kept long enough, and leaves an anchor from which each chain can still be checked.
 
-use anyhow::ensure;
-use domain::{Micros, time::DAY};
-use runtime::{Context, setting};
+use domain::Micros;
+use runtime::{Context, USUAL_KEPT_DAYS, kept_for};
 use store::{Db, params};
 
 use super::{
     Chained, Extension, Head,
     ledger::{self, Anchor},
 };
-
-/// Five years, and the month that a report may follow them.
-const USUAL_DAYS: u32 = 1860;
 
 #[derive(Clone)]
 pub struct Retention(Vec<(Chained, Micros)>);
@@ -25,12 +21,13 @@ impl Retention {
                 Chained::Averages(_) => chained.table(),
                 Chained::Ledger => "records".to_owned(),
             };
-            let name = format!("VOCFLEET_KEEP_{}_DAYS", name.to_uppercase());
-            let days = setting(&name)?.unwrap_or(USUAL_DAYS);
-            ensure!((1..=36_500).contains(&days), "{name} must be 1 to 36500, not {days}");
-            kept.push((chained, Micros::from(days) * DAY));
+            kept.push((chained, kept_for(&name, USUAL_KEPT_DAYS)?));
         }
         Ok(Self(kept))
+    }
+
+    pub(super) fn kept(&self, chained: Chained) -> Micros {
+        self.0.iter().find(|(own, _)| *own == chained).map_or(0, |(_, kept)| *kept)
     }
 
     pub async fn apply(&self, context: &Context, now: Micros) -> anyhow::Result<()> {

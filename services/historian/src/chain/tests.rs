@@ -36,7 +36,7 @@ impl Books {
     }
 
     async fn check(&self, head: &str) -> api::v1::VerifyRecordsResponse {
-        verify(&self.context, &self.site, head.parse().ok()).await.unwrap()
+        verify(&self.context, &Retention::from_env().unwrap(), &self.site, head.parse().ok()).await.unwrap()
     }
 
     async fn run(&self, sql: &str) {
@@ -69,6 +69,23 @@ async fn retention_leaves_an_anchor_from_which_the_rest_is_still_checked() {
 
     books.run("DELETE FROM hour_averages WHERE sequence = 3").await;
     assert_eq!(books.check("").await.problems, ["hour_averages: record 3 was removed"]);
+}
+
+#[tokio::test]
+async fn an_anchor_over_records_that_are_to_be_kept_is_found() {
+    let books = Books::new().await;
+    let sixth = books.context.db.fetch("SELECT sequence, chain FROM hour_averages WHERE sequence = 6", params![]).await;
+    let forged = ledger::Anchor { last: Head::from_row(&sixth.unwrap()[0]).unwrap(), before: 1, made: now() };
+    let anchors = serde_json::to_string(&ledger::Anchors::from([("hour_averages".to_owned(), forged)])).unwrap();
+    let mut tx = books.context.db.begin().await.unwrap();
+    let mut links = ledger::open(&mut tx, &["a"]).await.unwrap();
+    links.push("a", params![ledger::ANCHORS, 0, anchors]);
+    links.finish(&mut tx).await.unwrap();
+    tx.commit().await.unwrap();
+    books.run("DELETE FROM hour_averages WHERE sequence <= 6").await;
+
+    let [problem] = &books.check("").await.problems[..] else { panic!("one problem") };
+    assert!(problem.ends_with("were removed, though 1860 days are to be kept"), "{problem}");
 }
 
 #[tokio::test]

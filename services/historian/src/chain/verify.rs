@@ -14,16 +14,22 @@ use tonic::Status;
 use super::{
     Chained, Head,
     ledger::{self, Anchor, Noted, Seal},
+    retention::Retention,
 };
 
 const MOST_PROBLEMS: usize = 100;
 /// An event reaches the ledger a moment after its table.
 const UNNOTED_FOR: Micros = 10 * MINUTE;
 
-pub async fn verify(context: &Context, site: &Site, head: Option<Head>) -> Result<VerifyRecordsResponse, Status> {
+pub async fn verify(
+    context: &Context,
+    retention: &Retention,
+    site: &Site,
+    head: Option<Head>,
+) -> Result<VerifyRecordsResponse, Status> {
     let mut found = VerifyRecordsResponse::default();
-    Check { context, site: &site.id, found: &mut found }.all(head).await?;
-    Check { context, site: &ledger::of_group(&site.group), found: &mut found }.all(None).await?;
+    Check { context, retention, site: &site.id, found: &mut found }.all(head).await?;
+    Check { context, retention, site: &ledger::of_group(&site.group), found: &mut found }.all(None).await?;
     if found.problems.is_empty() {
         found.head = ledger::seal(context, &site.id).await?.to_string();
     }
@@ -39,6 +45,7 @@ fn promise(promised: &mut Promised, head: Head, by: &'static str) {
 
 struct Check<'a> {
     context: &'a Context,
+    retention: &'a Retention,
     site: &'a str,
     found: &'a mut VerifyRecordsResponse,
 }
@@ -101,6 +108,7 @@ impl Check<'_> {
         let (mut previous, mut after, mut seen) = (anchor.last, i64::MIN, 0);
         let mut oldest = None;
         self.keeps_promises(&table, previous, promised);
+        self.allows_anchor(chained, anchor, promised);
         loop {
             let rows = self.context.db.fetch(&sql, params![self.site, after]).await?;
             let Some(last) = rows.last() else { break };
@@ -109,7 +117,9 @@ impl Check<'_> {
                 let (stored, written): (_, Micros) = (Head::from_row(&row).unwrap_or_default(), row.get(3)?);
                 let name = || format!("{table}: record {}, written {},", stored.sequence, timestamp(written));
                 if stored.sequence <= previous.sequence {
-                    let expiring = written < anchor.before && now() - anchor.made < DAY;
+                    let behind_anchor =
+                        (1..=anchor.last.sequence).contains(&stored.sequence) && written < anchor.before;
+                    let expiring = behind_anchor && (0..DAY).contains(&(now() - anchor.made + MINUTE));
                     if !expiring {
                         self.problem(format!("{} was added or moved", name()));
                     }
@@ -144,6 +154,17 @@ impl Check<'_> {
         }
         self.found.records += seen as u64;
         Ok(previous.sequence)
+    }
+
+    /// Anybody can write an anchor, so what it removed must be as old as retention demands.
+    fn allows_anchor(&mut self, chained: Chained, anchor: Anchor, promised: &Promised) {
+        let removed = promised.range(..=anchor.last.sequence).flat_map(|(_, heads)| heads).map(|(head, _)| *head);
+        let latest = removed.chain([anchor.last]).map(Head::written).fold(anchor.before, Micros::max);
+        let kept = self.retention.kept(chained);
+        if anchor != Anchor::default() && latest > now() - kept {
+            let (table, latest, days) = (chained.table(), timestamp(latest), kept / DAY);
+            self.problem(format!("{table}: records up to {latest} were removed, though {days} days are to be kept"));
+        }
     }
 
     fn keeps_promises(&mut self, table: &str, link: Head, promised: &Promised) {

@@ -14,7 +14,6 @@ use emissions::{
 };
 use runtime::{AppliedSite, Caller, Context, audit};
 use store::{Row, params};
-use tokio::task::spawn_blocking;
 use tonic::Status;
 
 use crate::{
@@ -124,8 +123,8 @@ impl Report {
 
 /// Runs work that takes a large group seconds.
 async fn aside<T: Send + 'static>(work: impl FnOnce() -> anyhow::Result<T> + Send + 'static) -> Result<T, Status> {
-    let done = spawn_blocking(work).await.unwrap_or_else(|panic| Err(panic.into()));
-    done.map_err(|error| Status::internal(format!("the report cannot be made or read: {error:#}")))
+    let failed = |error| Status::internal(format!("the report cannot be made or read: {error:#}"));
+    runtime::aside(move || work().map_err(failed)).await
 }
 
 pub async fn issue(
@@ -135,6 +134,8 @@ pub async fn issue(
     who: &str,
 ) -> Result<v1::IssueReportResponse, Status> {
     let (month, key) = (owner.month(month)?, owner.key());
+    let ends = owner.sites.iter().map(|site| (site.id.as_str(), month.span(&site.timezone).end)).collect();
+    pipeline::wait_for_scans(context, crate::averages::STAGE, &ends).await?;
     let last = format!(
         "SELECT {LISTED}, figures FROM reports WHERE site_id = $1 AND month = $2 ORDER BY revision DESC LIMIT 1"
     );

@@ -44,7 +44,7 @@ pub fn render(report: &Report) -> String {
         if let Some(issue) = &report.issue {
             page = page.block(html! {
                 h3 { "Checking the records" }
-                p { "This command shows whether any record behind these figures has since been changed or removed:" }
+                p { "This command shows whether any reading, average, event or alarm behind these figures has since been changed or removed:" }
                 p { code { "vocfleet verify --site " (month.site.id) " --head " (issue.heads[index]) } }
             });
         }

@@ -18,8 +18,7 @@ use crate::live::View;
 use backlog::Backlog;
 use writer::{Work, Writer};
 
-const MOST_ROWS: usize = 4096;
-const MOST_CHANNELS: usize = 1024;
+const MOST_STATES: usize = 4096;
 
 pub struct Ingest {
     context: Context,
@@ -59,7 +58,7 @@ impl IngestService for Ingest {
     ) -> Result<Response<PushPlantStateResponse>, Status> {
         let (_, site) = self.context.authorize(&request, Action::ReportPlant, &request.get_ref().site_id).await?;
         let mut states = request.into_inner().states;
-        at_most("states", states.len(), MOST_ROWS)?;
+        at_most("states", states.len(), MOST_STATES)?;
         let arrival = now();
         for state in &mut states {
             state.plant_id = site.resolve(Subject::Plant, &state.plant_id)?.to_owned();
@@ -82,8 +81,8 @@ impl IngestService for Ingest {
 }
 
 fn check_run(run: &mut ScanRun) -> Result<(), Status> {
-    at_most("scans", run.scans.len(), MOST_ROWS)?;
-    at_most("channels", run.channels.len(), MOST_CHANNELS)?;
+    at_most("scans", run.scans.len(), ScanRun::MAX_SCANS)?;
+    at_most("channels", run.channels.len(), ScanRun::MAX_CHANNELS)?;
     if run.epoch == 0 && !run.scans.is_empty() {
         return Err(invalid("scans need an epoch other than 0"));
     }

@@ -105,11 +105,7 @@ impl LiveService for Live {
         request: Request<SubscribeAdviceRequest>,
     ) -> Result<Response<Self::SubscribeAdviceStream>, Status> {
         let wrap = |site_id, advice: Advice, cursor| {
-            (micros(advice.expire_time) > now()).then_some(SubscribeAdviceResponse {
-                site_id,
-                advice: Some(advice),
-                cursor,
-            })
+            (!advice.has_expired(now())).then_some(SubscribeAdviceResponse { site_id, advice: Some(advice), cursor })
         };
         self.subscribe(Caller::of(&request, Action::Read)?, request.into_inner().subscription, wrap).await
     }

@@ -62,6 +62,11 @@ impl Part {
         }
     }
 
+    fn cut_subscribers(&mut self) {
+        let why = Status::unavailable("the hub lost its place; resume from the last cursor");
+        self.subscribers.drain().flat_map(|(_, subscribers)| subscribers).for_each(|one| one.cut(why.clone()));
+    }
+
     fn take(&mut self, batch: &Batch) {
         self.position = batch.position;
         batch.entries.iter().for_each(|entry| self.remember(entry));
@@ -86,9 +91,7 @@ impl View {
                 async move {
                     // A subscriber would see again what it has seen. Nothing is logged, as the stages say the same.
                     if view.follow(&context, topic, shard).await.is_err() {
-                        let subscribers = std::mem::take(&mut view.part(topic, shard).subscribers);
-                        let why = Status::unavailable("the hub lost its place; resume from the last cursor");
-                        subscribers.values().flatten().for_each(|subscriber| subscriber.cut(why.clone()));
+                        view.part(topic, shard).cut_subscribers();
                     }
                     Ok(())
                 }
@@ -101,7 +104,10 @@ impl View {
         let (place, latest) = archive::latest(context, topic, shard).await?;
         {
             let mut part = self.part(topic, shard);
-            part.position = place.position;
+            // Whoever joined meanwhile counts on all that follows the old position, and on nothing before it.
+            if std::mem::replace(&mut part.position, place.position) != place.position {
+                part.cut_subscribers();
+            }
             part.latest.clear();
             latest.iter().for_each(|entry| part.remember(entry));
         }

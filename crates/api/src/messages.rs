@@ -1,0 +1,41 @@
+//! What both ends must read alike in a message.
+
+use domain::Micros;
+
+use crate::v1::{Advice, CreateTokenRequest, Role, Scan, ScanRun, Scope};
+
+impl Advice {
+    pub fn has_expired(&self, now: Micros) -> bool {
+        crate::micros(self.expire_time) <= now
+    }
+}
+
+impl CreateTokenRequest {
+    pub fn for_gateway(site_id: &str, gateway_id: &str) -> Self {
+        Self {
+            holder: format!("gateway {gateway_id} of {site_id}"),
+            role: Role::Gateway.into(),
+            scope: Some(Scope { site_ids: vec![site_id.to_owned()], group_ids: Vec::new() }),
+            expire_time: None,
+        }
+    }
+}
+
+impl ScanRun {
+    pub const MAX_SCANS: usize = 4096;
+    pub const MAX_CHANNELS: usize = 1024;
+}
+
+/// Where some channels lie in the scans of a run.
+pub struct Places(Vec<Option<usize>>);
+
+impl Places {
+    pub fn new<'a>(run: &ScanRun, channels: impl IntoIterator<Item = &'a str>) -> Self {
+        Self(channels.into_iter().map(|name| run.channels.iter().position(|channel| channel == name)).collect())
+    }
+
+    /// NaN for a channel that the run lacks.
+    pub fn values(&self, scan: &Scan) -> impl Iterator<Item = f64> {
+        self.0.iter().map(|place| place.and_then(|place| scan.values.get(place).copied()).unwrap_or(f64::NAN))
+    }
+}
