@@ -26,12 +26,12 @@ test-full: tools
 test-torch: export LIBTORCH = $(TOOLS)/libtorch
 test-torch: tools
 	cargo clippy --workspace --all-targets --locked --features torch -- -D warnings
-	LD_LIBRARY_PATH=$(LIBTORCH)/lib cargo test --workspace --locked --features torch --lib -- torch
+	LD_LIBRARY_PATH=$(LIBTORCH)/lib cargo test --workspace --locked --features torch --lib --test truth -- torch on_five
 	cargo build --workspace --locked --features torch
 	$(WITH_TOOLS) VOCFLEET_BIN=$(TARGET)/debug/vocfleet pytest tests/full/test_plant_services.py -k 'training and distributed'
 
 soak: tools release
-	cargo test --locked --test cli plant_month -- --ignored --nocapture
+	cargo test --workspace --locked -- --ignored --nocapture plant_month on_a_hundred
 	$(WITH_TOOLS) $(RELEASE) pytest -m soak -s
 
 lint: tools
@@ -42,7 +42,9 @@ lint: tools
 	$(WITH_TOOLS) mypy benches examples tests/full/support
 	$(WITH_TOOLS) buf lint proto
 
+bench: export LIBTORCH = $(TOOLS)/libtorch
 bench: tools release
+	cargo build --release --locked -p setpoint --example time_setpoints --features surrogate/torch
 	$(WITH_TOOLS) $(RELEASE) python benches/run.py $(ONLY)
 
 dist:

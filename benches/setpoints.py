@@ -1,7 +1,4 @@
-"""The paper's ensemble against scikit-learn, and its solve against SciPy, in process and over gRPC.
-
-With VOCFLEET_TORCH_EXAMPLES naming the examples of a build with `--features torch`, that trainer is timed too.
-"""
+"""The paper's ensemble against scikit-learn, and its solve against SciPy, in process and over gRPC."""
 
 import io
 import os
@@ -25,7 +22,8 @@ PLANT = ROOT / "crates/simulator/src/rotor.toml"
 
 
 def output(*command: object) -> str:
-    return subprocess.run(list(map(str, command)), check=True, stdout=subprocess.PIPE, text=True).stdout
+    env = os.environ | {"LD_LIBRARY_PATH": os.environ["LIBTORCH"] + "/lib"}
+    return subprocess.run(list(map(str, command)), env=env, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
 def run(vocfleet: Path, work: Path) -> list[Row]:
@@ -50,10 +48,8 @@ def training(vocfleet: Path, work: Path, trials: pd.DataFrame, count: int, targe
     def error(predicted: Array) -> float:
         return float(np.mean((predicted - test[:, 5:]) ** 2 / test[:, 5:].var(0)) ** 0.5)
 
-    trainers = {"native": vocfleet.parent / "examples"}
-    if torch := os.environ.get("VOCFLEET_TORCH_EXAMPLES"):
-        trainers["torch"] = Path(torch)
-    for trainer, examples in trainers.items():
+    examples = vocfleet.parent / "examples"
+    for trainer in ["native", "torch"]:
         ours = float(output(examples / "time_setpoints", PLANT, records, trainer, runs, work / "timed"))
         predicted = pd.read_csv(
             io.StringIO(output(vocfleet, "surrogate", "predict", work / "timed", work / "test.csv"))

@@ -30,9 +30,12 @@ COPY --from=libtorch /opt/libtorch /opt/libtorch
 RUN --mount=type=cache,id=vocfleet-registry,target=/usr/local/cargo/registry \
     --mount=type=cache,id=vocfleet-target,target=/source/target,sharing=locked \
     LIBTORCH=/opt/libtorch cargo build --locked --profile "$PROFILE" --workspace --bin vocfleet --features torch \
-    && install -s "target/$(echo "$PROFILE" | sed 's/^dev$/debug/')/vocfleet" /out/ \
-    && mkdir /out/lib \
-    && cp -L $(ldd /out/vocfleet | awk '$3 ~ "^/opt/libtorch/" {print $3}') /out/lib/
+    && install -s "target/$(echo "$PROFILE" | sed 's/^dev$/debug/')/vocfleet" /out/
+# ldd names a library once, though BLAS and OpenMP are asked for under several names.
+RUN mkdir /out/lib \
+    && for needed in $(ldd /out/vocfleet | awk '$3 ~ "^/opt/libtorch/" {print $3}'); do \
+         find -L /opt/libtorch/lib -maxdepth 1 -samefile "$needed" -exec cp -a {} /out/lib/ \; ; \
+       done
 
 FROM ${BASE_IMAGE} AS base
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
@@ -50,6 +53,7 @@ CMD ["run"]
 FROM base AS surrogate-predictor
 COPY --from=build-torch /out/lib /opt/libtorch/lib
 COPY --from=build-torch /out/vocfleet /usr/local/bin/
+RUN ["vocfleet", "--version"]
 ENTRYPOINT ["vocfleet"]
 CMD ["serve", "surrogate-predictor"]
 
