@@ -26,12 +26,12 @@ test-full: tools
 test-torch: export LIBTORCH = $(TOOLS)/libtorch
 test-torch: tools
 	cargo clippy --workspace --all-targets --locked --features torch -- -D warnings
-	LD_LIBRARY_PATH=$(LIBTORCH)/lib cargo test --workspace --locked --features torch --lib --test truth -- torch on_five
+	LD_LIBRARY_PATH=$(LIBTORCH)/lib cargo test --workspace --locked --features torch --lib --test truth -- --nocapture torch on_five
 	cargo build --workspace --locked --features torch
 	$(WITH_TOOLS) VOCFLEET_BIN=$(TARGET)/debug/vocfleet pytest tests/full/test_plant_services.py -k 'training and distributed'
 
 soak: tools release
-	cargo test --workspace --locked -- --ignored --nocapture plant_month on_a_hundred
+	cargo test --workspace --locked -- --ignored --nocapture on_a_hundred
 	$(WITH_TOOLS) $(RELEASE) pytest -m soak -s
 
 lint: tools

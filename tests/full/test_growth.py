@@ -1,5 +1,6 @@
 """Each file command at its usual size and at ten times that. Times are printed; memory is asserted."""
 
+import shutil
 import subprocess
 import time
 
@@ -24,6 +25,9 @@ def test_memory_grows_no_faster_than_the_input(vocfleet, tmp_path):
     commands = file_commands(vocfleet, tmp_path / "usual", 1)
     file_commands(vocfleet, tmp_path / "tenfold", 10)
     for name, arguments in commands.items():
+        if name == "optimize":
+            # A solve's time depends on its model, and only the cases are to grow.
+            shutil.copy(tmp_path / "usual/surrogate.model", tmp_path / "tenfold")
         (seconds, mib), (more_seconds, more_mib) = (
             measure(vocfleet, tmp_path / size, arguments) for size in ["usual", "tenfold"]
         )

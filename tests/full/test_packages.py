@@ -41,6 +41,5 @@ def test_the_release_archive(vocfleet, tmp_path):
 
 def test_cargo_install_from_git(vocfleet, tmp_path):
     command = ["cargo", "install", "--locked", "--git", ROOT.as_uri(), "--root", tmp_path, "vocfleet"]
-    # Sharing the build directory spares building the dependencies again.
-    subprocess.run([*command, "--target-dir", vocfleet.path.parents[1]], cwd=tmp_path, check=True)
+    subprocess.run(command, cwd=tmp_path, check=True)
     check_installed(tmp_path / "bin/vocfleet", vocfleet, tmp_path)

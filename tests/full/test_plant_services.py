@@ -4,11 +4,13 @@ import csv
 import io
 import json
 import math
+import os
+import subprocess
 import time
 
 import pytest
 from grpc import StatusCode
-from support.program import eventually
+from support.program import ROOT, eventually
 
 MANUAL = {"rotor_speed": 3.0, "fan_speed": 40.0}
 AMBIENTS = {"inlet_voc": 60.0, "outside_temp": 22.0, "outside_humidity": 50.0}
@@ -212,3 +214,10 @@ def test_training_is_a_job_that_can_be_cancelled_while_predictions_go_on(centre,
     centre.cli.run("model", "activate", paper, "--site", "north")
     assert plant.call("OptimizerService.Optimize", state=MANUAL | AMBIENTS).advice.model_id == paper
     assert "at least 20 usable records" in centre.cli.attempt("plant", "train", "--site", "north").stderr
+
+
+@pytest.mark.soak
+def test_a_month_in_closed_loop(distributed):
+    env = os.environ | {"VOCFLEET_MONTH_URL": distributed.url, "VOCFLEET_MONTH_TOKEN": distributed.token}
+    month = "cargo test --workspace --locked --test cli plant_month -- --ignored --nocapture"
+    subprocess.run(month.split(), cwd=ROOT, env=env, check=True)

@@ -179,7 +179,7 @@ mod tests {
     #[test]
     fn impossible_beds_are_refused() {
         for (keys, cause) in [
-            ("target = 0.7", "target must be from 30 to 90"),
+            ("target = 0.7", "\" must be from 30 to 90, not 0.7"),
             ("usual_inlet = 80", "needs carbon_kg"),
             ("carbon_kg = 400\nusual_inlet = 80\nsolvent = 'propane'", "is a gas"),
             ("carbon_kg = 400\nusual_inlet = 80000", "saturate"),
