@@ -1,10 +1,11 @@
-"""A SCADA client: pushes a plant's state, asks for setpoints, and follows a site's readings.
+"""A SCADA client: pushes a plant's state, asks what the best setpoints would be, and follows a site's readings.
 
     pip install grpcio grpcio-tools
     python -m grpc_tools.protoc -Iproto --python_out=. --grpc_python_out=. proto/vocfleet/v1/*.proto
-    PYTHONPATH=. python examples/scada.py SITE [NAME=VALUE for each setpoint and ambient]
+    PYTHONPATH=. python examples/scada.py SITE [NAME=VALUE for each setpoint, ambient and outcome]
 
 It reads VOCFLEET_URL, VOCFLEET_TOKEN and, for a private authority, VOCFLEET_CA.
+The answer of Optimize is for people to read. Write only advice that you have claimed: see docs/closed-loop.md.
 """
 
 import os
