@@ -16,13 +16,14 @@ pub async fn activate_model(
 ) -> Result<String, Status> {
     let subject_id = site.resolve(kind.subject, subject_id)?;
     let subject = format!("{} {subject_id}", kind.subject.as_str());
-    let (_, file) = context.models.file(&site.id, model_id).await?;
+    let file = context.models.file(&site.id, model_id).await?.file;
     (kind.check_fit)(&file, site, subject_id)
         .map_err(|error| Status::failed_precondition(format!("the model does not fit {subject}: {error:#}")))?;
 
     let mut append = Append::begin(context, &[&site.id]).await?;
-    let activate = "INSERT INTO active_models VALUES ($1, $2, $3) ON CONFLICT (site_id, subject_id)
-                    DO UPDATE SET model_id = excluded.model_id WHERE active_models.model_id <> excluded.model_id";
+    let activate = "INSERT INTO active_models (site_id, subject_id, model_id) VALUES ($1, $2, $3)
+                    ON CONFLICT (site_id, subject_id) DO UPDATE SET model_id = excluded.model_id
+                    WHERE active_models.model_id <> excluded.model_id";
     if append.tx.execute(activate, params![&site.id, subject_id, model_id]).await? == 1 {
         let summary = format!("activated {} model {model_id} for {subject}", kind.name);
         let kind =

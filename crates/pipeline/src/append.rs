@@ -8,7 +8,7 @@ use api::{
 };
 use domain::{Micros, time::now};
 use runtime::{Context, audit, telemetry};
-use store::{Transaction, Value, params};
+use store::{Transaction, Value};
 
 use crate::{Batch, Payload, Topic, batch::pack, journal, shard_of};
 
@@ -31,25 +31,45 @@ pub struct NewEvent<'a> {
     pub kind: event::Kind,
 }
 
+store::row!(
+    struct Head {
+        shard: u32,
+        position: i64,
+        link: i64,
+    }
+);
+
+store::row!(
+    struct StoredEvent {
+        event_id: i64,
+        site_id: String,
+        subject_id: String,
+        who: String,
+        effective: Micros,
+        recorded: Micros,
+        summary: String,
+        message: Vec<u8>,
+    }
+);
+
 impl Append {
     pub async fn begin(context: &Context, site_ids: &[&str]) -> store::Result<Self> {
         let shards: BTreeSet<_> = site_ids.iter().map(|site_id| shard_of(context, site_id)).collect();
         let shards: Vec<_> = shards.into_iter().map(Value::from).collect();
         let mut tx = context.db.begin().await?;
         let lock = tx.for_update();
-        let heads =
-            format!("SELECT shard, position, link FROM journal_heads WHERE shard IN ({{keys}}) ORDER BY shard {lock}");
+        let heads = format!("SELECT {{columns}} FROM journal_heads WHERE shard IN ({{keys}}) ORDER BY shard {lock}");
         let mut batches = BTreeMap::new();
-        for head in tx.fetch_by_keys(&heads, &shards).await? {
+        for head in tx.fetch_by_keys::<Head>(&heads, &shards).await? {
             let batch = Batch {
-                position: head.get::<i64>(1)? + 1,
+                position: head.position + 1,
                 link: rand::random(),
-                previous_link: head.get(2)?,
+                previous_link: head.link,
                 arrived: now(),
                 trace_parent: telemetry::trace_parent(),
                 entries: Vec::new(),
             };
-            batches.insert(head.get::<i64>(0)? as u32, batch);
+            batches.insert(head.shard, batch);
         }
         Ok(Self { tx, context: context.clone(), batches })
     }
@@ -76,9 +96,17 @@ impl Append {
             summary,
             kind: Some(kind),
         };
-        let row =
-            params![event_id, site_id, subject_id, who, effective, recorded, &event.summary, event.encode_to_vec()];
-        self.tx.insert("INSERT INTO events VALUES {rows}", vec![row]).await?;
+        let row = StoredEvent {
+            event_id,
+            site_id: site_id.to_owned(),
+            subject_id: subject_id.to_owned(),
+            who: who.to_owned(),
+            effective,
+            recorded,
+            summary: event.summary.clone(),
+            message: event.encode_to_vec(),
+        };
+        self.tx.insert("events", vec![row]).await?;
         self.push(site_id, &event);
         Ok(event)
     }
@@ -88,13 +116,11 @@ impl Append {
         for (shard, batch) in self.batches.into_iter().filter(|(_, batch)| !batch.entries.is_empty()) {
             let (place, packed) = (batch.place(), pack(&[batch]));
             rows.push(journal::row(Topic::Scans, shard, place, packed.clone()));
-            heads.push(params![shard, place.position, place.link]);
+            heads.push(Head { shard, position: place.position, link: place.link });
             messages.push((shard, packed));
         }
-        self.tx.insert(journal::INSERT, rows).await?;
-        let advance = "INSERT INTO journal_heads VALUES {rows}
-                       ON CONFLICT (shard) DO UPDATE SET position = excluded.position, link = excluded.link";
-        self.tx.insert(advance, heads).await?;
+        self.tx.insert("journal", rows).await?;
+        self.tx.upsert("journal_heads", &["shard"], heads).await?;
         self.tx.commit().await?;
         for (shard, packed) in messages {
             self.context.bus.publish(&journal::stream(Topic::Scans, shard), packed.into());

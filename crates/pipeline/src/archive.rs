@@ -56,18 +56,31 @@ fn stage_name(topic: Topic) -> &'static str {
     ["archive-scans", "archive-readings", "archive-verdicts", "archive-advice"][topic as usize]
 }
 
-/// A row of a topic's table, without its site and its chain.
-pub struct Chunk {
-    pub last_position: i64,
-    pub written: Micros,
-    /// Counts a site's chunks of one topic, from 1.
-    pub sequence: i64,
-    pub first_time: Micros,
-    pub last_time: Micros,
-    /// A bit for each [`Kind`] in it.
-    pub kinds: i64,
-    pub records: Vec<u8>,
-}
+store::row!(
+    /// A row of a topic's table.
+    pub struct Chunk {
+        pub site_id: String,
+        pub last_position: i64,
+        pub written: Micros,
+        /// Counts a site's chunks of one topic, from 1.
+        pub sequence: i64,
+        pub first_time: Micros,
+        pub last_time: Micros,
+        /// A bit for each [`Kind`] in it.
+        pub kinds: i64,
+        pub chain: Vec<u8>,
+        pub records: Vec<u8>,
+    }
+);
+
+store::row!(
+    struct Checkpointed {
+        position: i64,
+        link: i64,
+        version: Option<i64>,
+        state: Option<Vec<u8>>,
+    }
+);
 
 impl Chunk {
     /// The chunk's `chain` column, given that of the chunk before it, or zeros for the first.
@@ -104,7 +117,7 @@ struct Shelf {
 }
 
 impl Shelf {
-    fn file(&mut self, site_id: &str, entries: &[Entry]) -> Vec<store::Value> {
+    fn file(&mut self, site_id: &str, entries: &[Entry]) -> Chunk {
         let mut seen = Vec::new();
         for entry in entries.iter().rev().filter(|entry| LATEST_KINDS.iter().any(|kind| entry.is(*kind))) {
             if !seen.contains(&(entry.kind, &entry.subject_id)) {
@@ -113,18 +126,20 @@ impl Shelf {
             }
         }
         self.sequence += 1;
-        let chunk = Chunk {
+        let mut chunk = Chunk {
+            site_id: site_id.to_owned(),
             last_position: entries[entries.len() - 1].cursor().position,
             written: now(),
             sequence: self.sequence,
             first_time: entries.iter().fold(Micros::MAX, |first, entry| first.min(entry.first_time)),
             last_time: entries.iter().fold(Micros::MIN, |last, entry| last.max(entry.last_time)),
             kinds: entries.iter().fold(0, |kinds, entry| kinds | 1 << entry.kind),
+            chain: Vec::new(),
             records: pack(entries),
         };
         self.chain = chunk.chain_after(&self.chain);
-        let Chunk { last_position, written, sequence, first_time, last_time, kinds, records } = chunk;
-        params![site_id, last_position, written, sequence, first_time, last_time, kinds, &self.chain[..], records]
+        chunk.chain = self.chain.to_vec();
+        chunk
     }
 }
 
@@ -155,7 +170,7 @@ impl Stage for Archive {
             };
             rows.extend(unfiled.chunk_by(same_chunk).map(|entries| shelf.file(&site.id, entries)));
         }
-        Ok(tx.insert(&format!("INSERT INTO {} VALUES {{rows}}", table(self.0)), rows).await?)
+        Ok(tx.insert(&table(self.0), rows).await?)
     }
 }
 
@@ -172,13 +187,13 @@ pub(crate) async fn filed_up_to(context: &Context, topic: Topic, shard: u32) -> 
 
 /// The latest entries of a shard's sites, and the place from which to follow the topic to keep them so.
 pub async fn latest(context: &Context, topic: Topic, shard: u32) -> anyhow::Result<(Place, Vec<Entry>)> {
-    let sql = "SELECT version, state, position, link FROM stage_shards LEFT JOIN stage_states USING (stage, shard)
+    let sql = "SELECT {columns} FROM stage_shards LEFT JOIN stage_states USING (stage, shard)
                WHERE stage = $1 AND shard = $2";
     let (mut place, mut entries) = (Place::default(), Vec::new());
-    for row in context.db.fetch(sql, params![stage_name(topic), shard]).await? {
-        place = Place { position: row.get(2)?, link: row.get(3)? };
-        if row.get::<Option<i64>>(0)?.is_some() {
-            for encoded in checkpoint::state::<Archive>(&row, 0)?.latest.values() {
+    for row in context.db.fetch::<Checkpointed>(sql, params![stage_name(topic), shard]).await? {
+        place = Place { position: row.position, link: row.link };
+        if let Some((version, state)) = row.version.zip(row.state) {
+            for encoded in checkpoint::decode::<Archive>(version, &state)?.latest.values() {
                 entries.push(Entry::decode(&encoded[..])?);
             }
         }

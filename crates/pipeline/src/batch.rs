@@ -81,12 +81,14 @@ impl FromStr for Cursor {
     }
 }
 
-/// A batch's position, and the link that tells it from another at that position after a restored backup.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Place {
-    pub position: i64,
-    pub link: i64,
-}
+store::row!(
+    /// A batch's position, and the link that tells it from another at that position after a restored backup.
+    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+    pub struct Place {
+        pub position: i64,
+        pub link: i64,
+    }
+);
 
 #[derive(Clone, PartialEq, Message)]
 pub struct Batch {

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use anyhow::ensure;
 use domain::time::now;
-use runtime::{Context, Deployment, REVISION_COLUMNS};
-use store::{Db, Row, Transaction, params};
+use runtime::{Context, Deployment};
+use store::{Db, Transaction, params};
 
 use crate::{Place, SiteState, Stage, shard_of};
 
@@ -20,27 +20,51 @@ pub(crate) struct Lease {
     pub stored: i64,
 }
 
+store::row!(
+    struct Taken {
+        position: i64,
+        link: i64,
+        stored: i64,
+        fence: i64,
+    }
+);
+
+store::row!(
+    pub(crate) struct StoredState {
+        pub stage: String,
+        pub shard: u32,
+        pub site_id: String,
+        pub site_revision: i64,
+        pub version: i64,
+        pub state: Vec<u8>,
+    }
+);
+
 impl Lease {
     /// Takes the lease unless another living replica holds it.
     pub async fn take(context: &Context, stage: &'static str, shard: u32) -> store::Result<Option<Self>> {
         let mut tx = context.db.begin().await?;
         // A stage that a later release adds begins with the oldest batch that is left.
-        let oldest = "SELECT last_position, last_link FROM journal WHERE topic = 'scans' AND shard = $1
+        let oldest =
+            "SELECT last_position AS position, last_link AS link FROM journal WHERE topic = 'scans' AND shard = $1
                       ORDER BY last_position LIMIT 1";
-        let oldest = tx.fetch_optional(oldest, params![shard]).await?.map(|row| place(&row)).transpose()?;
+        let oldest: Option<Place> = tx.fetch_optional(oldest, params![shard]).await?;
         let start = oldest.filter(|oldest| oldest.position > 1).unwrap_or_default();
-        let create = "INSERT INTO stage_shards VALUES ($1, $2, $3, $4, $3, '', 0) ON CONFLICT DO NOTHING";
+        let create = "INSERT INTO stage_shards (stage, shard, position, link, stored, member, fence)
+                      VALUES ($1, $2, $3, $4, $3, '', 0) ON CONFLICT DO NOTHING";
         tx.execute(create, params![stage, shard, start.position, start.link]).await?;
 
         let take = "UPDATE stage_shards SET member = $3, fence = fence + 1 WHERE stage = $1 AND shard = $2
                     AND ($5 OR member = $3 OR member NOT IN (SELECT member FROM stage_members WHERE stage = $1 AND expires > $4))
-                    RETURNING position, link, stored, fence";
+                    RETURNING {columns}";
         let alone = context.deployment == Deployment::Whole;
-        let Some(row) = tx.fetch_optional(take, params![stage, shard, &context.member, now(), alone]).await? else {
+        let Some(Taken { position, link, stored, fence }) =
+            tx.fetch_optional(take, params![stage, shard, &context.member, now(), alone]).await?
+        else {
             return Ok(None);
         };
         tx.commit().await?;
-        Ok(Some(Self { stage, shard, checkpoint: place(&row)?, stored: row.get(2)?, fence: row.get(3)? }))
+        Ok(Some(Self { stage, shard, checkpoint: Place { position, link }, stored, fence }))
     }
 
     pub async fn release(self, db: &Db) -> store::Result<()> {
@@ -82,14 +106,17 @@ impl Lease {
     }
 
     pub async fn load<S: Stage>(&self, context: &Context) -> anyhow::Result<HashMap<String, SiteState<S::State>>> {
-        let sql = format!(
-            "SELECT {REVISION_COLUMNS}, version, state FROM stage_states JOIN site_revisions USING (site_id)
-             WHERE stage = $1 AND shard = $2 AND revision = site_revision"
-        );
+        let described = "SELECT {columns} FROM stage_states JOIN site_revisions USING (site_id)
+                         WHERE stage = $1 AND shard = $2 AND revision = site_revision";
+        context.sites.fetch(described, params![self.stage, self.shard]).await?;
+        let sql = "SELECT {columns} FROM stage_states WHERE stage = $1 AND shard = $2";
         let mut sites = HashMap::new();
-        for row in context.db.fetch(&sql, params![self.stage, self.shard]).await? {
-            let site = context.sites.read(&row)?;
-            sites.insert(site.id.clone(), SiteState { site, state: state::<S>(&row, 4)?, changed: false });
+        for row in context.db.fetch::<StoredState>(sql, params![self.stage, self.shard]).await? {
+            let site = context.sites.revision(&row.site_id, row.site_revision).await?;
+            sites.insert(
+                site.id.clone(),
+                SiteState { site, state: decode::<S>(row.version, &row.state)?, changed: false },
+            );
         }
         Ok(sites)
     }
@@ -101,37 +128,28 @@ impl Lease {
     ) -> anyhow::Result<()> {
         let mut rows = Vec::with_capacity(sites.len());
         for SiteState { site, state, changed } in sites {
-            rows.push(params![
-                self.stage,
-                self.shard,
-                &site.id,
-                site.revision,
-                S::STATE_VERSION,
-                postcard::to_stdvec(state)?
-            ]);
+            rows.push(StoredState {
+                stage: self.stage.to_owned(),
+                shard: self.shard,
+                site_id: site.id.clone(),
+                site_revision: site.revision,
+                version: S::STATE_VERSION,
+                state: postcard::to_stdvec(state)?,
+            });
             *changed = false;
         }
-        let save = "INSERT INTO stage_states VALUES {rows} ON CONFLICT (stage, shard, site_id) DO UPDATE
-                    SET site_revision = excluded.site_revision, version = excluded.version, state = excluded.state";
-        Ok(tx.insert(save, rows).await?)
+        Ok(tx.upsert("stage_states", &["stage", "shard", "site_id"], rows).await?)
     }
 }
 
 /// The position of a stage's checkpoint.
 pub(crate) async fn position(db: &Db, stage: &str, shard: u32) -> store::Result<i64> {
     let sql = "SELECT position FROM stage_shards WHERE stage = $1 AND shard = $2";
-    db.fetch_optional(sql, params![stage, shard]).await?.map_or(Ok(0), |row| row.get(0))
+    Ok(db.fetch_optional(sql, params![stage, shard]).await?.unwrap_or(0))
 }
 
-/// From a row that begins with a position and a link.
-pub(crate) fn place(row: &Row) -> store::Result<Place> {
-    Ok(Place { position: row.get(0)?, link: row.get(1)? })
-}
-
-/// From a row that has a version in column `first`, and a state after it.
-pub(crate) fn state<S: Stage>(row: &Row, first: usize) -> anyhow::Result<S::State> {
-    let (version, state): (i64, Vec<u8>) = (row.get(first)?, row.get(first + 1)?);
-    if version == S::STATE_VERSION { Ok(postcard::from_bytes(&state)?) } else { S::upgrade(version, &state) }
+pub(crate) fn decode<S: Stage>(version: i64, state: &[u8]) -> anyhow::Result<S::State> {
+    if version == S::STATE_VERSION { Ok(postcard::from_bytes(state)?) } else { S::upgrade(version, state) }
 }
 
 /// A site's state as of the last checkpoint of the stage `name`, for answering calls on any replica.
@@ -140,9 +158,9 @@ pub async fn checkpointed_state<S: Stage>(
     name: &str,
     site_id: &str,
 ) -> Result<S::State, tonic::Status> {
-    let sql = "SELECT version, state FROM stage_states WHERE stage = $1 AND shard = $2 AND site_id = $3";
-    match context.db.fetch_optional(sql, params![name, shard_of(context, site_id), site_id]).await? {
-        Some(row) => state::<S>(&row, 0).map_err(|error| tonic::Status::internal(error.to_string())),
+    let sql = "SELECT {columns} FROM stage_states WHERE stage = $1 AND shard = $2 AND site_id = $3";
+    match context.db.fetch_optional::<StoredState>(sql, params![name, shard_of(context, site_id), site_id]).await? {
+        Some(row) => decode::<S>(row.version, &row.state).map_err(|error| tonic::Status::internal(error.to_string())),
         None => Ok(S::State::default()),
     }
 }

@@ -13,6 +13,13 @@ use crate::{Cursor, Entry, Payload, archive, batch::unpack, journal, shard_of};
 
 const PAGE_BYTES: usize = 1 << 20;
 
+store::row!(
+    struct Filed {
+        last_position: i64,
+        records: Vec<u8>,
+    }
+);
+
 #[derive(Clone, Debug)]
 pub struct Query {
     pub site_id: String,
@@ -91,17 +98,17 @@ async fn read<T: Payload>(context: &Context, query: &Query) -> anyhow::Result<Pa
     let filed = archive::filed_up_to(context, T::TOPIC, shard).await?;
 
     let chunks = format!(
-        "SELECT last_position, records FROM {} WHERE site_id = $1 AND last_position > $2 AND last_position <= $3
+        "SELECT {{columns}} FROM {} WHERE site_id = $1 AND last_position > $2 AND last_position <= $3
          AND last_time >= $4 AND first_time < $5 AND kinds & $6 <> 0 ORDER BY last_position LIMIT 24",
         archive::table(T::TOPIC)
     );
     let mut at = query.after.position.saturating_sub(1);
     while at < filed {
         let values = params![&query.site_id, at, filed, query.times.start, query.times.end, 1_i64 << T::KIND as u32];
-        let rows = context.db.fetch(&chunks, values).await?;
-        at = rows.last().map_or(Ok(filed), |row| row.get(0))?;
+        let rows: Vec<Filed> = context.db.fetch(&chunks, values).await?;
+        at = rows.last().map_or(filed, |row| row.last_position);
         for row in rows {
-            page.fill(query, &unpack(&row.get::<Vec<u8>>(1)?)?);
+            page.fill(query, &unpack(&row.records)?);
             if page.next.is_some() {
                 return Ok(page);
             }

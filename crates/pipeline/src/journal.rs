@@ -1,13 +1,40 @@
 //! The journal's tables.
 
-use domain::time::{MINUTE, SECOND, now};
+use domain::{
+    Micros,
+    time::{MINUTE, SECOND, now},
+};
 use opentelemetry::KeyValue;
 use runtime::{Context, telemetry};
-use store::{Db, Value, params};
+use store::{Db, params};
 
-use crate::{Batch, Place, Topic, batch::unpack, checkpoint};
+use crate::{Batch, Place, Topic, batch::unpack};
 
-pub(crate) const INSERT: &str = "INSERT INTO journal VALUES {rows}";
+store::row!(
+    pub(crate) struct JournalRow {
+        pub topic: String,
+        pub shard: u32,
+        pub last_position: i64,
+        pub last_link: i64,
+        pub written: Micros,
+        pub batches: Vec<u8>,
+    }
+);
+
+store::row!(
+    /// How far back a shard's journal is still needed.
+    struct Needed {
+        shard: u32,
+        position: i64,
+    }
+);
+
+store::row!(
+    struct Lag {
+        stage: String,
+        written: Option<Micros>,
+    }
+);
 
 /// Part of the stored format: it never changes for a database.
 pub fn shard_of(context: &Context, site_id: &str) -> u32 {
@@ -18,14 +45,15 @@ pub(crate) fn stream(topic: Topic, shard: u32) -> String {
     format!("{}:{shard}", topic.name())
 }
 
-/// A row for [`INSERT`], of packed batches that end at `last`.
-pub(crate) fn row(topic: Topic, shard: u32, last: Place, packed: Vec<u8>) -> Vec<Value> {
-    params![topic.name(), shard, last.position, last.link, now(), packed]
+/// A row of packed batches that end at `last`.
+pub(crate) fn row(topic: Topic, shard: u32, last: Place, batches: Vec<u8>) -> JournalRow {
+    let topic = topic.name().to_owned();
+    JournalRow { topic, shard, last_position: last.position, last_link: last.link, written: now(), batches }
 }
 
 pub(crate) async fn head(db: &Db, shard: u32) -> store::Result<Place> {
-    let rows = db.fetch("SELECT position, link FROM journal_heads WHERE shard = $1", params![shard]).await?;
-    rows.first().map_or(Ok(Place::default()), checkpoint::place)
+    let head = db.fetch_optional("SELECT {columns} FROM journal_heads WHERE shard = $1", params![shard]).await?;
+    Ok(head.unwrap_or_default())
 }
 
 /// Some of the stored batches after a position, in order; none if there are no more.
@@ -37,8 +65,8 @@ pub(crate) async fn read(db: &Db, topic: Topic, shard: u32, after: i64) -> anyho
                          ORDER BY last_position LIMIT 128) AS candidates
                ) AS sized WHERE earlier < 1000000 ORDER BY last_position";
     let mut batches = Vec::new();
-    for row in db.fetch(sql, params![topic.name(), shard, after]).await? {
-        batches.extend(unpack::<Batch>(&row.get::<Vec<u8>>(0)?)?.into_iter().filter(|batch| batch.position > after));
+    for packed in db.fetch::<Vec<u8>>(sql, params![topic.name(), shard, after]).await? {
+        batches.extend(unpack::<Batch>(&packed)?.into_iter().filter(|batch| batch.position > after));
     }
     Ok(batches)
 }
@@ -46,10 +74,10 @@ pub(crate) async fn read(db: &Db, topic: Topic, shard: u32, after: i64) -> anyho
 /// Deletes what lies behind every stage's checkpoint, but for the last two minutes, which others may be reading.
 pub(crate) async fn trim(db: &Db) -> store::Result<()> {
     let sql = "DELETE FROM journal WHERE topic = $1 AND shard = $2 AND last_position < $3 AND written < $4";
-    for slowest in db.fetch("SELECT shard, MIN(position) FROM stage_shards GROUP BY shard", params![]).await? {
+    let slowest = "SELECT shard, MIN(position) AS position FROM stage_shards GROUP BY shard";
+    for needed in db.fetch::<Needed>(slowest, params![]).await? {
         for topic in Topic::ALL {
-            db.execute(sql, params![topic.name(), slowest.get::<i64>(0)?, slowest.get::<i64>(1)?, now() - 2 * MINUTE])
-                .await?;
+            db.execute(sql, params![topic.name(), needed.shard, needed.position, now() - 2 * MINUTE]).await?;
         }
     }
     Ok(())
@@ -59,11 +87,11 @@ pub(crate) async fn trim(db: &Db) -> store::Result<()> {
 pub(crate) async fn measure_lag(db: &Db) -> store::Result<()> {
     let lag =
         telemetry::gauge("vocfleet.stage.checkpoint_lag_seconds", "Age of the oldest batch after a stage's checkpoint");
-    let sql = "SELECT stage, MIN(written) FROM stage_shards LEFT JOIN journal
+    let sql = "SELECT stage, MIN(written) AS written FROM stage_shards LEFT JOIN journal
                ON topic = 'scans' AND journal.shard = stage_shards.shard AND last_position = position + 1 GROUP BY stage";
-    for row in db.fetch(sql, params![]).await? {
-        let age = row.get::<Option<i64>>(1)?.map_or(0, |written| now() - written);
-        lag.record(age as f64 / SECOND as f64, &[KeyValue::new("stage", row.get::<String>(0)?)]);
+    for Lag { stage, written } in db.fetch(sql, params![]).await? {
+        let age = written.map_or(0, |written| now() - written);
+        lag.record(age as f64 / SECOND as f64, &[KeyValue::new("stage", stage)]);
     }
     Ok(())
 }

@@ -53,10 +53,10 @@ async fn rank(context: &Context, stage: &str) -> store::Result<(u32, u32)> {
     let renew = "UPDATE stage_members SET expires = $3 WHERE stage = $1 AND member = $2";
     if db.execute(renew, params![stage, me, now() + LEASE]).await? == 0 {
         db.execute("DELETE FROM stage_members WHERE expires < $1", params![now() - MINUTE]).await?;
-        db.execute("INSERT INTO stage_members VALUES ($1, $2, $3)", params![stage, me, now() + LEASE]).await?;
+        let join = "INSERT INTO stage_members (stage, member, expires) VALUES ($1, $2, $3)";
+        db.execute(join, params![stage, me, now() + LEASE]).await?;
     }
     let living = "SELECT member FROM stage_members WHERE stage = $1 AND member <> $2 AND expires > $3";
-    let others = db.fetch(living, params![stage, me, now()]).await?;
-    let others = others.iter().map(|row| row.get(0)).collect::<store::Result<Vec<String>>>()?;
+    let others: Vec<String> = db.fetch(living, params![stage, me, now()]).await?;
     Ok((others.iter().filter(|other| *other < me).count() as u32, others.len() as u32 + 1))
 }

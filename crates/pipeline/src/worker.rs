@@ -248,7 +248,7 @@ impl<'a, S: Stage> Worker<'a, S> {
         let _turn = if is_large { Some(LARGE_CHECKPOINT.acquire().await?) } else { None };
         let mut tx = self.context.db.begin().await?;
         self.lease.advance(self.context, &mut tx, self.at, checkpoint).await?;
-        tx.insert(journal::INSERT, outputs.into_iter().collect()).await?;
+        tx.insert("journal", outputs.into_iter().collect()).await?;
         if checkpoint {
             let mut changed: Vec<_> = self.sites.values_mut().filter(|held| held.changed).collect();
             changed.sort_unstable_by(|a, b| a.site.id.cmp(&b.site.id));

@@ -13,42 +13,71 @@ pub struct Change<'a> {
     pub summary: &'a str,
 }
 
+store::row!(
+    pub struct Entry {
+        pub entry_id: i64,
+        pub time: Micros,
+        pub who: String,
+        pub site_id: String,
+        pub token_id: String,
+        pub summary: String,
+    }
+);
+
 /// Logs a change within the transaction that makes it, and gives the entry's ID. All who log take turns from here
 /// until they commit.
 pub async fn log(tx: &mut Transaction, change: Change<'_>) -> store::Result<i64> {
     let next = "UPDATE counters SET value = value + 1 WHERE name = 'audit' RETURNING value";
-    let id: i64 = tx.fetch(next, params![]).await?[0].get(0)?;
-    let entry = params![id, now(), change.who, change.site_id, change.token_id, change.summary];
-    tx.execute("INSERT INTO audit VALUES ($1, $2, $3, $4, $5, $6)", entry).await?;
-    Ok(id)
+    let entry_id = tx.fetch_one(next, params![]).await?;
+    let entry = Entry {
+        entry_id,
+        time: now(),
+        who: change.who.to_owned(),
+        site_id: change.site_id.to_owned(),
+        token_id: change.token_id.to_owned(),
+        summary: change.summary.to_owned(),
+    };
+    tx.insert("audit", vec![entry]).await?;
+    Ok(entry_id)
 }
 
-/// The last entry that this process has seen. Its time tells it from another of the same ID after a restore.
-pub(crate) type Seen = Option<(i64, Micros)>;
+store::row!(
+    /// A place in the log. Its time tells it from another entry of the same ID after a restore.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub struct Mark {
+        pub entry_id: i64,
+        pub time: Micros,
+    }
+);
+
+impl Entry {
+    fn mark(&self) -> Mark {
+        Mark { entry_id: self.entry_id, time: self.time }
+    }
+}
 
 impl Context {
     /// Forgets the sites and tokens that have changed. It runs twice a second; call it to see a change at once.
     pub async fn catch_up(&self) -> store::Result<()> {
         let mut seen = self.seen.lock().await;
-        if let Some((id, time)) = *seen {
-            let sql = "SELECT entry_id, time, site_id, token_id FROM audit WHERE entry_id >= $1 ORDER BY entry_id";
-            let entries = self.db.fetch(sql, params![id]).await?;
+        if let Some(mark) = *seen {
+            let sql = "SELECT {columns} FROM audit WHERE entry_id >= $1 ORDER BY entry_id";
+            let entries: Vec<Entry> = self.db.fetch(sql, params![mark.entry_id]).await?;
             if let [first, later @ ..] = &entries[..]
-                && (first.get(0)?, first.get(1)?) == (id, time)
+                && first.mark() == mark
             {
                 for entry in later {
-                    self.sites.forget(Some(&entry.get::<String>(2)?));
-                    self.tokens.forget(Some(&entry.get::<String>(3)?));
-                    *seen = Some((entry.get(0)?, entry.get(1)?));
+                    self.sites.forget(Some(&entry.site_id));
+                    self.tokens.forget(Some(&entry.token_id));
+                    *seen = Some(entry.mark());
                 }
                 return Ok(());
             }
         }
-        let newest = "SELECT entry_id, time FROM audit ORDER BY entry_id DESC LIMIT 1";
-        let newest = self.db.fetch_optional(newest, params![]).await?;
+        let newest = "SELECT {columns} FROM audit ORDER BY entry_id DESC LIMIT 1";
+        *seen = self.db.fetch_optional(newest, params![]).await?;
         self.sites.forget(None);
         self.tokens.forget(None);
-        *seen = newest.map(|entry| store::Result::Ok((entry.get(0)?, entry.get(1)?))).transpose()?;
         Ok(())
     }
 }

@@ -7,7 +7,7 @@ use store::{Db, params};
 use tokio::{sync::Mutex, time::sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{Caller, Models, Peers, Sites, audit::Seen, cache::Cache, telemetry};
+use crate::{Caller, Models, Peers, Sites, audit::Mark, cache::Cache, telemetry};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Deployment {
@@ -36,7 +36,8 @@ pub struct Shared {
     pub shards: u32,
     tasks: TaskTracker,
     pub(crate) tokens: Cache<Caller>,
-    pub(crate) seen: Mutex<Seen>,
+    /// The last entry of the audit log that this process has seen.
+    pub(crate) seen: Mutex<Option<Mark>>,
 }
 
 impl Deref for Context {
@@ -50,11 +51,13 @@ impl Deref for Context {
 impl Context {
     pub async fn open(db: Db, bus: Bus, deployment: Deployment, shards: u32) -> store::Result<Self> {
         let mut tx = db.begin().await?;
-        let fix = "INSERT INTO counters VALUES ('shards', $1) ON CONFLICT (name) DO UPDATE SET value = counters.value
-                   RETURNING value";
-        let shards = tx.fetch(fix, params![shards]).await?[0].get::<i64>(0)? as u32;
-        let heads = (0..shards).map(|shard| params![shard, 0, 0]).collect();
-        tx.insert("INSERT INTO journal_heads VALUES {rows} ON CONFLICT DO NOTHING", heads).await?;
+        let fix = "INSERT INTO counters (name, value) VALUES ('shards', $1)
+                   ON CONFLICT (name) DO UPDATE SET value = counters.value RETURNING value";
+        let shards = tx.fetch_one::<i64>(fix, params![shards]).await? as u32;
+        let start = "INSERT INTO journal_heads (shard, position, link) VALUES ($1, 0, 0) ON CONFLICT DO NOTHING";
+        for shard in 0..shards {
+            tx.execute(start, params![shard]).await?;
+        }
         tx.commit().await?;
 
         let context = Self(Arc::new(Shared {
@@ -76,7 +79,7 @@ impl Context {
             Ok(context.catch_up().await?)
         });
         context.every("checking the database", Duration::from_secs(5), |context| async move {
-            let answers = context.db.fetch("SELECT 1", params![]).await.is_ok();
+            let answers = context.db.exists("SELECT 1", params![]).await.is_ok();
             telemetry::gauge("vocfleet.database.up", "1 if the database answers").record(answers.into(), &[]);
             Ok(())
         });
@@ -120,8 +123,8 @@ impl Context {
         if self.deployment == Deployment::Whole {
             return Ok(true);
         }
-        let claim = "INSERT INTO counters VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value
-                     WHERE counters.value <= $3";
+        let claim = "INSERT INTO counters (name, value) VALUES ($1, $2)
+                     ON CONFLICT (name) DO UPDATE SET value = excluded.value WHERE counters.value <= $3";
         let (now, period) = (now(), period.as_micros() as i64);
         Ok(self.db.execute(claim, params![format!("turn: {name}"), now + period * 9 / 10, now]).await? == 1)
     }

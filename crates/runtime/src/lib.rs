@@ -19,11 +19,11 @@ mod work;
 
 pub use access::{Action, Caller, Scope};
 pub use context::{Context, Deployment};
-pub use models::{ModelKind, Models};
+pub use models::{ModelFile, ModelKind, Models};
 pub use peers::{Peer, Peers};
 pub use probes::serve_probes;
 pub use server::{Listener, Routes, guarded};
 pub use settings::{ServerSettings, USUAL_KEPT_DAYS, kept_for, plant_records_kept_for, setting};
-pub use sites::{AppliedSite, REVISION_COLUMNS, Sites};
+pub use sites::{AppliedSite, Sites, StoredRevision};
 pub use tls::provider as tls_provider;
 pub use work::{aside, may_pass};

@@ -2,7 +2,7 @@
 
 use std::{any::Any, fmt::Display, sync::Arc};
 
-use domain::{Site, site::Subject, time::now};
+use domain::{Micros, Site, site::Subject, time::now};
 use moka::sync::Cache;
 use store::{Db, params};
 use tonic::Status;
@@ -24,6 +24,24 @@ pub struct ModelKind {
     pub check_fit: fn(file: &[u8], site: &Site, subject_id: &str) -> anyhow::Result<()>,
 }
 
+store::row!(
+    pub struct ModelFile {
+        pub model_id: String,
+        pub kind: String,
+        pub summary: String,
+        pub file: Vec<u8>,
+    }
+);
+
+store::row!(
+    struct SiteModel {
+        site_id: String,
+        model_id: String,
+        uploaded_by: String,
+        uploaded: Micros,
+    }
+);
+
 pub struct Models {
     db: Db,
     parsed: Cache<String, (u32, Arc<dyn Any + Send + Sync>)>,
@@ -35,15 +53,21 @@ impl Models {
         Self { db, parsed }
     }
 
-    /// Stores a file for a site and gives its ID. Storing it again changes nothing.
+    /// Stores a file for a site and gives its ID. Storing it again changes nothing, unless the stored copy is damaged.
     pub async fn store(&self, who: &str, site_id: &str, kind: &ModelKind, file: &[u8]) -> Result<String, Status> {
         let summary = (kind.summarise)(file).map_err(|error| Status::invalid_argument(format!("{error:#}")))?;
         let id = modelfile::id(file);
         let mut tx = self.db.begin().await?;
-        let keep = "INSERT INTO model_files VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
-        tx.execute(keep, params![&id, kind.name, summary, file]).await?;
-        let give = "INSERT INTO site_models VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING";
-        if tx.execute(give, params![site_id, &id, who, now()]).await? == 1 {
+        let stored = ModelFile { model_id: id.clone(), kind: kind.name.to_owned(), summary, file: file.to_vec() };
+        let mend = "ON CONFLICT (model_id) DO UPDATE SET file = excluded.file WHERE model_files.file <> excluded.file";
+        tx.insert_with("model_files", vec![stored], mend).await?;
+        let given = SiteModel {
+            site_id: site_id.to_owned(),
+            model_id: id.clone(),
+            uploaded_by: who.to_owned(),
+            uploaded: now(),
+        };
+        if tx.insert_new("site_models", vec![given]).await? == 1 {
             let summary = format!("stored {} model {id}", kind.name);
             audit::log(&mut tx, audit::Change { who, site_id, summary: &summary, ..Default::default() }).await?;
         }
@@ -51,19 +75,18 @@ impl Models {
         Ok(id)
     }
 
-    /// The kind and file of one of a site's models. Use this for an ID that a caller gives.
-    pub async fn file(&self, site_id: &str, id: &str) -> Result<(String, Vec<u8>), Status> {
+    /// One of a site's models. Use this for an ID that a caller gives.
+    pub async fn file(&self, site_id: &str, id: &str) -> Result<ModelFile, Status> {
         let sql =
-            "SELECT kind, file FROM model_files JOIN site_models USING (model_id) WHERE site_id = $1 AND model_id = $2";
+            "SELECT {columns} FROM model_files JOIN site_models USING (model_id) WHERE site_id = $1 AND model_id = $2";
         let row = self.db.fetch_optional(sql, params![site_id, id]).await?;
-        let row = row.ok_or_else(|| Status::not_found(format!("site {site_id:?} has no model {id:?}")))?;
-        Ok((row.get(0)?, row.get(1)?))
+        row.ok_or_else(|| Status::not_found(format!("site {site_id:?} has no model {id:?}")))
     }
 
     /// The ID of the model in force for a point, bed or plant. A stage follows the events instead.
     pub async fn active(&self, site_id: &str, subject_id: &str) -> store::Result<Option<String>> {
         let sql = "SELECT model_id FROM active_models WHERE site_id = $1 AND subject_id = $2";
-        self.db.fetch_optional(sql, params![site_id, subject_id]).await?.map(|row| row.get(0)).transpose()
+        self.db.fetch_optional(sql, params![site_id, subject_id]).await
     }
 
     /// As [`Models::active`], for a call that needs one.
@@ -82,7 +105,7 @@ impl Models {
             return Ok(model);
         }
         let row = self.db.fetch_optional("SELECT file FROM model_files WHERE model_id = $1", params![id]).await?;
-        let file: Vec<u8> = row.ok_or_else(|| Status::not_found(format!("there is no model {id:?}")))?.get(0)?;
+        let file: Vec<u8> = row.ok_or_else(|| Status::not_found(format!("there is no model {id:?}")))?;
         let model =
             Arc::new(parse(&file).map_err(|error| Status::failed_precondition(format!("model {id}: {error}")))?);
         self.parsed.insert(id.to_owned(), (file.len() as u32, model.clone()));

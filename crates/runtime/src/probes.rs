@@ -28,7 +28,7 @@ pub fn serve_probes(context: &Context, address: SocketAddr) -> anyhow::Result<()
 async fn ready(State(context): State<Context>) -> (StatusCode, &'static str) {
     if context.shutdown.is_cancelled() {
         (StatusCode::SERVICE_UNAVAILABLE, "stopping")
-    } else if context.db.fetch("SELECT 1", params![]).await.is_err() {
+    } else if context.db.exists("SELECT 1", params![]).await.is_err() {
         (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer")
     } else {
         (StatusCode::OK, "ready")

@@ -9,7 +9,7 @@ use std::{
 
 use api::v1;
 use domain::{Micros, Site, site::Subject};
-use store::{Db, Row, params};
+use store::{Db, params};
 use tonic::Status;
 
 use crate::{Context, Scope, cache::Cache};
@@ -63,8 +63,15 @@ impl AppliedSite {
     }
 }
 
-/// What [`Sites::read`] reads, from `site_revisions`.
-pub const REVISION_COLUMNS: &str = "site_id, revision, description, site_revisions.applied";
+store::row!(
+    /// A row of `site_revisions`.
+    pub struct StoredRevision {
+        pub site_id: String,
+        pub revision: i64,
+        pub description: String,
+        pub applied: Micros,
+    }
+);
 
 impl Context {
     /// Keeps every site in memory, so that a fleet which calls all at once does not wait for a query each.
@@ -82,7 +89,7 @@ pub struct Sites {
     revisions: Cache<AppliedSite>,
     /// Every site's ID, in order, under one key.
     ids: Cache<Vec<String>>,
-    /// Those forgotten since [`Sites::read_ahead`] last ran. Nothing stands for all.
+    /// Those forgotten since [`Sites::read_ahead`] last ran. `None` means every site.
     forgotten: Mutex<Option<HashSet<String>>>,
 }
 
@@ -113,14 +120,12 @@ impl Sites {
             }
             return Ok(());
         }
-        let (before, sql) = (self.current.changes(), current_revisions(""));
-        let rows = self.db.fetch(&sql, params![]).await.inspect_err(|_| *self.forgotten.lock().unwrap() = None)?;
-        for row in rows {
-            let site = self.read(&row)?;
+        let before = self.current.changes();
+        let sites = self.fetch(&current_revisions(""), params![]).await;
+        for site in sites.inspect_err(|_| *self.forgotten.lock().unwrap() = None)? {
             if !self.current.keep(before, &site.id, &site) {
                 self.forgotten.lock().unwrap().iter_mut().for_each(|ids| _ = ids.insert(site.id.clone()));
             }
-            tokio::task::coop::consume_budget().await;
         }
         Ok(())
     }
@@ -130,8 +135,7 @@ impl Sites {
             if !domain::site::is_valid_id(id) {
                 return Ok(None);
             }
-            let row = self.db.fetch_optional(&current_revisions("WHERE site_id = $1"), params![id]).await?;
-            row.map(|row| self.read(&row)).transpose()
+            Ok(self.fetch(&current_revisions("WHERE site_id = $1"), params![id]).await?.pop())
         };
         self.current.get(id, load).await
     }
@@ -140,25 +144,34 @@ impl Sites {
         if let Some(site) = self.revisions.held(&revision_key(id, revision)) {
             return Ok(site);
         }
-        let sql = format!("SELECT {REVISION_COLUMNS} FROM site_revisions WHERE site_id = $1 AND revision = $2");
-        let row = self.db.fetch_optional(&sql, params![id, revision]).await?;
-        let absent = || Status::unavailable(format!("revision {revision} of site {id:?} is not in the database"));
-        self.read(&row.ok_or_else(absent)?)
+        let sql = "SELECT {columns} FROM site_revisions WHERE site_id = $1 AND revision = $2";
+        let site = self.fetch(sql, params![id, revision]).await?.pop();
+        site.ok_or_else(|| Status::unavailable(format!("revision {revision} of site {id:?} is not in the database")))
     }
 
-    /// The revision in a row that begins with [`REVISION_COLUMNS`].
-    pub fn read(&self, row: &Row) -> Result<Arc<AppliedSite>, Status> {
-        let (id, revision, applied): (String, _, _) = (row.get(0)?, row.get(1)?, row.get(3)?);
+    /// The revisions that a query for a [`StoredRevision`] finds.
+    pub async fn fetch(&self, sql: &str, parameters: Vec<store::Value>) -> Result<Vec<Arc<AppliedSite>>, Status> {
+        // Counted before the query, so that a row read just before a restore is not kept after it.
+        let before = self.revisions.changes();
+        let mut sites = Vec::new();
+        for stored in self.db.fetch(sql, parameters).await? {
+            sites.push(self.parse(stored, before)?);
+            tokio::task::coop::consume_budget().await;
+        }
+        Ok(sites)
+    }
+
+    fn parse(&self, stored: StoredRevision, changes_before: u64) -> Result<Arc<AppliedSite>, Status> {
+        let StoredRevision { site_id: id, revision, description, applied } = stored;
         let key = revision_key(&id, revision);
         if let Some(site) = self.revisions.held(&key).filter(|site| site.applied == applied) {
             return Ok(site);
         }
-        let description: String = row.get(2)?;
         let parsed = Site::from_toml(&description)
             .map_err(|error| Status::internal(format!("the stored description of site {id:?}: {error}")))?;
         // A copy has none of the spare room that parsing leaves in every list, which is most of a site's size.
         let site = Arc::new(AppliedSite { site: parsed.clone(), revision, applied, description });
-        self.revisions.keep(self.revisions.changes(), &key, &site);
+        self.revisions.keep(changes_before, &key, &site);
         Ok(site)
     }
 
@@ -171,8 +184,7 @@ impl Sites {
         limit: usize,
     ) -> Result<Vec<Arc<AppliedSite>>, Status> {
         let load = async {
-            let rows = self.db.fetch("SELECT site_id FROM sites", params![]).await?;
-            let mut ids = rows.iter().map(|row| row.get(0)).collect::<store::Result<Vec<String>>>()?;
+            let mut ids: Vec<String> = self.db.fetch("SELECT site_id FROM sites", params![]).await?;
             ids.sort_unstable();
             store::Result::Ok(Some(Arc::new(ids)))
         };
@@ -190,7 +202,7 @@ impl Sites {
 }
 
 fn current_revisions(condition: &str) -> String {
-    format!("SELECT {REVISION_COLUMNS} FROM sites JOIN site_revisions USING (site_id, revision) {condition}")
+    format!("SELECT {{columns}} FROM sites JOIN site_revisions USING (site_id, revision) {condition}")
 }
 
 fn revision_key(id: &str, revision: i64) -> String {

@@ -4,14 +4,27 @@ use std::sync::Arc;
 
 use api::v1::Role;
 use domain::{Micros, time::now};
-use store::{Row, Transaction, params};
+use store::{Transaction, params};
 use tonic::Status;
 
 use crate::{Caller, Context, Scope, access::role_name, audit};
 
-/// The columns that [`from_row`] reads.
-pub const COLUMNS: &str =
-    "token_id, secret_sha256, holder, role, group_ids, site_ids, created, expires, revoked, family, replaces";
+store::row!(
+    /// A row of `tokens`.
+    pub struct StoredToken {
+        pub token_id: String,
+        pub secret_sha256: String,
+        pub holder: String,
+        pub role: String,
+        pub group_ids: String,
+        pub site_ids: String,
+        pub created: Micros,
+        pub expires: Option<Micros>,
+        pub revoked: Option<Micros>,
+        pub family: String,
+        pub replaces: Option<String>,
+    }
+);
 
 pub struct Grant<'a> {
     pub holder: &'a str,
@@ -36,20 +49,20 @@ pub fn id_of(secret: &str) -> String {
 /// Stores a token for `secret`, unless there is one, revoked or not.
 pub async fn grant(tx: &mut Transaction, who: &str, secret: &str, grant: Grant<'_>) -> store::Result<()> {
     let token_id = id_of(secret);
-    let row = params![
-        &token_id,
-        modelfile::sha256(secret.as_bytes()),
-        grant.holder,
-        grant.role.as_str_name(),
-        grant.scope.groups.join(" "),
-        grant.scope.sites.join(" "),
-        now(),
-        grant.expires,
-        grant.replaces.map_or(&token_id, |old| &old.family),
-        grant.replaces.map(|old| &old.token_id),
-    ];
-    let sql = "INSERT INTO tokens VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NULL, $9, $10) ON CONFLICT DO NOTHING";
-    if tx.execute(sql, row).await? == 1 {
+    let token = StoredToken {
+        token_id: token_id.clone(),
+        secret_sha256: modelfile::sha256(secret.as_bytes()),
+        holder: grant.holder.to_owned(),
+        role: grant.role.as_str_name().to_owned(),
+        group_ids: grant.scope.groups.join(" "),
+        site_ids: grant.scope.sites.join(" "),
+        created: now(),
+        expires: grant.expires,
+        revoked: None,
+        family: grant.replaces.map_or(&token_id, |old| &old.family).clone(),
+        replaces: grant.replaces.map(|old| old.token_id.clone()),
+    };
+    if tx.insert_new("tokens", vec![token]).await? == 1 {
         let summary = format!("gave {} a token with the role {}", grant.holder, role_name(grant.role));
         audit::log(tx, audit::Change { who, token_id: &token_id, summary: &summary, ..Default::default() }).await?;
     }
@@ -71,35 +84,37 @@ pub async fn revoke(tx: &mut Transaction, who: &str, which: Revoke<'_>) -> store
         Revoke::UnusedSuccessorsOf(id) => ("replaces", id, "withdrew an unused successor of a token"),
     };
     let sql = format!("UPDATE tokens SET revoked = $1 WHERE {column} = $2 AND revoked IS NULL RETURNING token_id");
-    for row in tx.fetch(&sql, params![now(), key]).await? {
-        let token_id: String = row.get(0)?;
+    for token_id in tx.fetch::<String>(&sql, params![now(), key]).await? {
         audit::log(tx, audit::Change { who, token_id: &token_id, summary, ..Default::default() }).await?;
     }
     Ok(())
 }
 
-pub fn from_row(row: &Row) -> store::Result<Caller> {
-    let list = |column| row.get::<String>(column).map(|ids| ids.split_whitespace().map(str::to_owned).collect());
-    Ok(Caller {
-        token_id: row.get(0)?,
-        secret_sha256: row.get(1)?,
-        holder: row.get(2)?,
-        role: Role::from_str_name(&row.get::<String>(3)?).unwrap_or(Role::Viewer),
-        scope: Scope { groups: list(4)?, sites: list(5)? },
-        created: row.get(6)?,
-        expires: row.get(7)?,
-        revoked: row.get(8)?,
-        family: row.get(9)?,
-        replaces: row.get(10)?,
-        rate: Default::default(),
-    })
+impl From<StoredToken> for Caller {
+    fn from(token: StoredToken) -> Self {
+        let list = |ids: &str| ids.split_whitespace().map(str::to_owned).collect();
+        Self {
+            token_id: token.token_id,
+            secret_sha256: token.secret_sha256,
+            holder: token.holder,
+            role: Role::from_str_name(&token.role).unwrap_or(Role::Viewer),
+            scope: Scope { groups: list(&token.group_ids), sites: list(&token.site_ids) },
+            created: token.created,
+            expires: token.expires,
+            revoked: token.revoked,
+            family: token.family,
+            replaces: token.replaces,
+            rate: Default::default(),
+        }
+    }
 }
 
 impl Context {
     pub async fn token(&self, token_id: &str) -> store::Result<Option<Arc<Caller>>> {
         let load = async {
-            let sql = format!("SELECT {COLUMNS} FROM tokens WHERE token_id = $1");
-            self.db.fetch_optional(&sql, params![token_id]).await?.map(|row| from_row(&row).map(Arc::new)).transpose()
+            let sql = "SELECT {columns} FROM tokens WHERE token_id = $1";
+            let token: Option<StoredToken> = self.db.fetch_optional(sql, params![token_id]).await?;
+            Ok(token.map(|token| Arc::new(token.into())))
         };
         self.tokens.get(token_id, load).await
     }

@@ -11,7 +11,7 @@ pub async fn aside<T: Send + 'static>(work: impl FnOnce() -> Result<T, Status> +
 pub fn may_pass(error: &anyhow::Error) -> bool {
     error.chain().any(|cause| {
         let code = cause.downcast_ref::<Status>().map(Status::code);
-        cause.is::<store::Error>()
+        cause.downcast_ref::<store::Error>().is_some_and(|error| !error.is_about_data())
             || matches!(code, Some(Code::Unavailable | Code::DeadlineExceeded | Code::Unauthenticated))
     })
 }

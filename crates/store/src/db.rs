@@ -1,16 +1,30 @@
 use std::{path::Path, time::Duration};
 
 use sqlx::{
-    PgPool, SqlitePool,
-    postgres::{PgConnectOptions, PgPoolOptions},
+    SqlitePool,
     sqlite::{SqliteConnectOptions, SqliteJournalMode, SqlitePoolOptions, SqliteSynchronous},
 };
 
-use crate::{Result, Row, Transaction, Value, migrate::migrate, transaction::Open, value::query};
+use crate::{
+    FromRow, Result, Row, Transaction, Value,
+    connection::{Connection, Driver},
+    migrate::migrate,
+    postgres::{Postgres, STATEMENT_TIMEOUT},
+};
+
+/// A little longer than the server's own, whose expiry leaves the connection usable.
+const POSTGRES_DEADLINE: Duration = STATEMENT_TIMEOUT.saturating_add(Duration::from_secs(1));
+/// A file loses no statement, and its disk may be a slow card.
+const SQLITE_DEADLINE: Duration = Duration::from_secs(60);
+const PATIENT_DEADLINE: Duration = Duration::from_secs(30 * 60);
+const SQLITE_READERS: u32 = 4;
 
 /// A handle on the database; clones share its connections.
 #[derive(Clone)]
-pub struct Db(Pools);
+pub struct Db {
+    pools: Pools,
+    is_patient: bool,
+}
 
 #[derive(Clone)]
 enum Pools {
@@ -19,7 +33,13 @@ enum Pools {
         writer: SqlitePool,
         readers: SqlitePool,
     },
-    Postgres(PgPool),
+    Postgres(Postgres),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Access {
+    Read,
+    Write,
 }
 
 impl Db {
@@ -33,79 +53,97 @@ impl Db {
             .synchronous(SqliteSynchronous::Full)
             .statement_cache_capacity(400);
         let pool = |size| {
-            let patient = SqlitePoolOptions::new().acquire_timeout(Duration::from_secs(60));
-            patient.max_connections(size).test_before_acquire(false).connect_with(options.clone())
+            let pool = SqlitePoolOptions::new().acquire_timeout(SQLITE_DEADLINE);
+            pool.max_connections(size).test_before_acquire(false).connect_with(options.clone())
         };
-        let db = Self(Pools::Sqlite { writer: pool(1).await?, readers: pool(4).await? });
-        migrate(&db).await?;
-        Ok(db)
+        Self::open(Pools::Sqlite { writer: pool(1).await?, readers: pool(SQLITE_READERS).await? }).await
     }
 
     /// Connects, and brings the tables up to date.
     pub async fn postgres(url: &str, connections: u32) -> Result<Self> {
-        let options = url.parse::<PgConnectOptions>()?.options([
-            // A process that freezes inside a transaction must not hold its locks against the one that takes over.
-            ("idle_in_transaction_session_timeout", "8s"),
-            // A prepared statement keeps its plan, and one made while a table was small would read all of it for
-            // each key once it has grown. The cost that this puts on a needed scan would then call in the compiler.
-            ("enable_seqscan", "off"),
-            ("jit", "off"),
-        ]);
-        let pool = PgPoolOptions::new()
-            .max_connections(connections)
-            .acquire_timeout(Duration::from_secs(10))
-            .test_before_acquire(false)
-            .connect_with(options.statement_cache_capacity(400));
-        let db = Self(Pools::Postgres(pool.await?));
+        Self::open(Pools::Postgres(Postgres::connect(url, connections).await?)).await
+    }
+
+    async fn open(pools: Pools) -> Result<Self> {
+        let db = Self { pools, is_patient: false };
         migrate(&db).await?;
         Ok(db)
     }
 
+    /// The same database with a deadline of half an hour, for upkeep whose statements read or change whole tables.
+    pub fn patient(&self) -> Self {
+        Self { pools: self.pools.clone(), is_patient: true }
+    }
+
     pub fn is_postgres(&self) -> bool {
-        matches!(self.0, Pools::Postgres(_))
+        matches!(self.pools, Pools::Postgres(_))
+    }
+
+    async fn connect(&self, access: Access) -> Result<Connection> {
+        let (driver, deadline) = match &self.pools {
+            Pools::Sqlite { writer, readers } => {
+                let pool = if access == Access::Write { writer } else { readers };
+                (Driver::Sqlite(pool.acquire().await?), SQLITE_DEADLINE)
+            }
+            Pools::Postgres(server) => {
+                (Driver::Postgres(server.pool.acquire().await?, server.clone()), POSTGRES_DEADLINE)
+            }
+        };
+        let mut connection = Connection::new(driver, deadline);
+        if self.is_patient {
+            // This also finds a dead connection while the usual deadline still holds.
+            if self.is_postgres() {
+                connection.is_single_use = true;
+                connection.script(&format!("SET statement_timeout = {}", PATIENT_DEADLINE.as_millis())).await?;
+            }
+            connection.deadline = PATIENT_DEADLINE;
+        }
+        Ok(connection)
     }
 
     /// Runs one statement that writes, and gives the number of rows changed. Not while holding a transaction: on
     /// SQLite it would wait for that to end.
     pub async fn execute(&self, sql: &str, parameters: Vec<Value>) -> Result<u64> {
-        Ok(match &self.0 {
-            Pools::Sqlite { writer, .. } => query!(sql, parameters).execute(writer).await?.rows_affected(),
-            Pools::Postgres(pool) => query!(sql, parameters).execute(pool).await?.rows_affected(),
-        })
+        self.connect(Access::Write).await?.execute(sql, parameters).await
     }
 
-    /// Runs a query that only reads.
-    pub async fn fetch(&self, sql: &str, parameters: Vec<Value>) -> Result<Vec<Row>> {
-        Ok(match &self.0 {
-            Pools::Sqlite { readers, .. } => {
-                query!(sql, parameters).fetch_all(readers).await?.into_iter().map(Row::Sqlite).collect()
-            }
-            Pools::Postgres(pool) => {
-                query!(sql, parameters).fetch_all(pool).await?.into_iter().map(Row::Postgres).collect()
-            }
-        })
+    /// Runs a query that only reads. `{columns}` in it stands for those of `T`.
+    pub async fn fetch<T: FromRow>(&self, sql: &str, parameters: Vec<Value>) -> Result<Vec<T>> {
+        self.connect(Access::Read).await?.fetch(sql, parameters).await
     }
 
-    pub async fn fetch_optional(&self, sql: &str, parameters: Vec<Value>) -> Result<Option<Row>> {
+    pub async fn fetch_optional<T: FromRow>(&self, sql: &str, parameters: Vec<Value>) -> Result<Option<T>> {
         Ok(self.fetch(sql, parameters).await?.pop())
+    }
+
+    /// For a query that always gives a row.
+    pub async fn fetch_one<T: FromRow>(&self, sql: &str, parameters: Vec<Value>) -> Result<T> {
+        Ok(self.fetch_optional(sql, parameters).await?.ok_or(sqlx::Error::RowNotFound)?)
+    }
+
+    /// For a reader that must go on past a row that it cannot decode.
+    pub async fn fetch_rows(&self, sql: &str, parameters: Vec<Value>) -> Result<Vec<Row>> {
+        self.connect(Access::Read).await?.fetch_rows(sql, parameters).await
+    }
+
+    /// Whether the query gives any row.
+    pub async fn exists(&self, sql: &str, parameters: Vec<Value>) -> Result<bool> {
+        Ok(!self.fetch_rows(sql, parameters).await?.is_empty())
     }
 
     /// Begins a transaction that writes. Dropping it rolls it back.
     pub async fn begin(&self) -> Result<Transaction> {
-        Ok(Transaction(match &self.0 {
-            Pools::Sqlite { writer, .. } => Open::Sqlite(writer.begin_with("BEGIN IMMEDIATE").await?),
-            Pools::Postgres(pool) => Open::Postgres(pool.begin().await?),
-        }))
+        Transaction::begin(self.connect(Access::Write).await?).await
     }
 
     /// Ends the connections. SQLite then folds its log into the one file.
     pub async fn close(&self) {
-        match &self.0 {
+        match &self.pools {
             Pools::Sqlite { writer, readers } => {
                 readers.close().await;
                 writer.close().await;
             }
-            Pools::Postgres(pool) => pool.close().await,
+            Pools::Postgres(server) => server.pool.close().await,
         }
     }
 }

@@ -9,12 +9,12 @@ const MIGRATIONS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/migratio
 
 pub(crate) async fn migrate(db: &Db) -> Result<()> {
     let own_lines = if db.is_postgres() { "\n--postgres " } else { "\n--sqlite " };
-    let mut tx = db.begin().await?;
+    let mut tx = db.patient().begin().await?;
     tx.lock_schema().await?;
-    tx.script("CREATE TABLE IF NOT EXISTS migrations (name TEXT PRIMARY KEY)".to_owned()).await?;
+    tx.script("CREATE TABLE IF NOT EXISTS migrations (name TEXT PRIMARY KEY)").await?;
     for &(name, sql) in MIGRATIONS {
-        if tx.execute("INSERT INTO migrations VALUES ($1) ON CONFLICT DO NOTHING", params![name]).await? == 1 {
-            tx.script(format!("\n{sql}").replace(own_lines, "\n")).await?;
+        if tx.execute("INSERT INTO migrations (name) VALUES ($1) ON CONFLICT DO NOTHING", params![name]).await? == 1 {
+            tx.script(&format!("\n{sql}").replace(own_lines, "\n")).await?;
         }
     }
     tx.commit().await

@@ -1,96 +1,135 @@
-use sqlx::{AssertSqlSafe, Postgres, Sqlite};
-
-use crate::{Result, Row, Value, value::query};
+use crate::{FromRow, IntoValues, Result, Row, Value, connection::Connection};
 
 /// Many rows go in statements of 1, 2, 4… up to this many, so that few statements are ever prepared.
 const MOST_ROWS: usize = 128;
+const MOST_KEYS: usize = 512;
 
-pub struct Transaction(pub(crate) Open);
-
-pub(crate) enum Open {
-    Sqlite(sqlx::Transaction<'static, Sqlite>),
-    Postgres(sqlx::Transaction<'static, Postgres>),
-}
+pub struct Transaction(Connection);
 
 impl Transaction {
-    pub fn is_postgres(&self) -> bool {
-        matches!(self.0, Open::Postgres(_))
+    pub(crate) async fn begin(mut connection: Connection) -> Result<Self> {
+        connection.is_in_transaction = true;
+        let begin = if connection.is_postgres() { "BEGIN" } else { "BEGIN IMMEDIATE" };
+        connection.script(begin).await?;
+        Ok(Self(connection))
     }
 
     /// The ending that makes a SELECT lock its rows. SQLite needs none: a transaction there locks everything.
     pub fn for_update(&self) -> &'static str {
-        if self.is_postgres() { "FOR UPDATE" } else { "" }
+        if self.0.is_postgres() { "FOR UPDATE" } else { "" }
     }
 
     /// Gives the number of rows changed.
     pub async fn execute(&mut self, sql: &str, parameters: Vec<Value>) -> Result<u64> {
-        Ok(match &mut self.0 {
-            Open::Sqlite(open) => query!(sql, parameters).execute(&mut **open).await?.rows_affected(),
-            Open::Postgres(open) => query!(sql, parameters).execute(&mut **open).await?.rows_affected(),
-        })
+        self.0.execute(sql, parameters).await
     }
 
-    pub async fn fetch(&mut self, sql: &str, parameters: Vec<Value>) -> Result<Vec<Row>> {
-        Ok(match &mut self.0 {
-            Open::Sqlite(open) => {
-                query!(sql, parameters).fetch_all(&mut **open).await?.into_iter().map(Row::Sqlite).collect()
-            }
-            Open::Postgres(open) => {
-                query!(sql, parameters).fetch_all(&mut **open).await?.into_iter().map(Row::Postgres).collect()
-            }
-        })
+    /// `{columns}` in the query stands for those of `T`.
+    pub async fn fetch<T: FromRow>(&mut self, sql: &str, parameters: Vec<Value>) -> Result<Vec<T>> {
+        self.0.fetch(sql, parameters).await
     }
 
-    pub async fn fetch_optional(&mut self, sql: &str, parameters: Vec<Value>) -> Result<Option<Row>> {
+    pub async fn fetch_optional<T: FromRow>(&mut self, sql: &str, parameters: Vec<Value>) -> Result<Option<T>> {
         Ok(self.fetch(sql, parameters).await?.pop())
     }
 
-    /// Runs an INSERT whose `{rows}` stands for the list after VALUES. With an upsert, no two rows may share a key.
-    pub async fn insert(&mut self, sql: &str, rows: Vec<Vec<Value>>) -> Result<()> {
-        let width = rows.first().map_or(0, Vec::len);
-        let mut rows = rows.into_iter();
-        while rows.len() > 0 {
-            let count = 1 << rows.len().min(MOST_ROWS).ilog2();
-            let tuples: Vec<_> = (0..count).map(|row| format!("({})", placeholders(row * width, width))).collect();
-            let values = rows.by_ref().take(count).flatten().collect();
-            self.execute(&sql.replace("{rows}", &tuples.join(",")), values).await?;
-        }
-        Ok(())
+    /// For a query that always gives a row.
+    pub async fn fetch_one<T: FromRow>(&mut self, sql: &str, parameters: Vec<Value>) -> Result<T> {
+        Ok(self.fetch_optional(sql, parameters).await?.ok_or(sqlx::Error::RowNotFound)?)
+    }
+
+    /// For rows whose type is not known until the program runs.
+    pub async fn fetch_rows(&mut self, sql: &str, parameters: Vec<Value>) -> Result<Vec<Row>> {
+        self.0.fetch_rows(sql, parameters).await
+    }
+
+    /// Whether the query gives any row.
+    pub async fn exists(&mut self, sql: &str, parameters: Vec<Value>) -> Result<bool> {
+        Ok(!self.fetch_rows(sql, parameters).await?.is_empty())
     }
 
     /// Runs a query whose `{keys}` stands for the list inside `IN (…)`. Sorted keys are visited in order.
-    pub async fn fetch_by_keys(&mut self, sql: &str, keys: &[Value]) -> Result<Vec<Row>> {
+    pub async fn fetch_by_keys<T: FromRow>(&mut self, sql: &str, keys: &[Value]) -> Result<Vec<T>> {
         let mut rows = Vec::new();
-        for keys in keys.chunks(MOST_ROWS * 4) {
+        for keys in keys.chunks(MOST_KEYS) {
             let count = keys.len().next_power_of_two();
             let padded = keys.iter().cycle().take(count).cloned().collect();
-            rows.extend(self.fetch(&sql.replace("{keys}", &placeholders(0, count)), padded).await?);
+            rows.extend(self.fetch::<T>(&sql.replace("{keys}", &placeholders(0, count)), padded).await?);
         }
         Ok(rows)
     }
 
-    pub(crate) async fn script(&mut self, sql: String) -> Result<()> {
-        let script = sqlx::raw_sql(AssertSqlSafe(sql));
-        match &mut self.0 {
-            Open::Sqlite(open) => _ = sqlx::Executor::execute(&mut **open, script).await?,
-            Open::Postgres(open) => _ = sqlx::Executor::execute(&mut **open, script).await?,
+    pub async fn insert<T: IntoValues>(&mut self, table: &str, rows: Vec<T>) -> Result<()> {
+        self.insert_with(table, rows, "").await.map(drop)
+    }
+
+    /// Leaves out rows whose key is taken, and gives the number of the others.
+    pub async fn insert_new<T: IntoValues>(&mut self, table: &str, rows: Vec<T>) -> Result<u64> {
+        self.insert_with(table, rows, "ON CONFLICT DO NOTHING").await
+    }
+
+    /// Inserts rows, or updates those whose `key` is taken. No two of them may share one.
+    pub async fn upsert<T: IntoValues>(&mut self, table: &str, key: &[&str], rows: Vec<T>) -> Result<()> {
+        let others = T::COLUMNS.iter().filter(|column| !key.contains(column));
+        let updates: Vec<_> = others.map(|column| format!("{column} = excluded.{column}")).collect();
+        let on_conflict = format!("ON CONFLICT ({}) DO UPDATE SET {}", key.join(", "), updates.join(", "));
+        self.insert_with(table, rows, &on_conflict).await.map(drop)
+    }
+
+    /// Inserts rows with an `ON CONFLICT` clause, and gives the number of rows changed.
+    pub async fn insert_with<T: IntoValues>(&mut self, table: &str, rows: Vec<T>, on_conflict: &str) -> Result<u64> {
+        let rows = rows.into_iter().map(T::into_values).collect();
+        self.insert_values(table, T::COLUMNS, rows, on_conflict).await
+    }
+
+    /// As [`Self::insert_with`], for rows that are put together from several parts.
+    pub async fn insert_values(
+        &mut self,
+        table: &str,
+        columns: &[&str],
+        rows: Vec<Vec<Value>>,
+        on_conflict: &str,
+    ) -> Result<u64> {
+        let width = columns.len();
+        let mut rows = rows.into_iter();
+        let mut changed = 0;
+        while rows.len() > 0 {
+            let count = 1 << rows.len().min(MOST_ROWS).ilog2();
+            let tuples: Vec<_> = (0..count).map(|row| format!("({})", placeholders(row * width, width))).collect();
+            let sql = format!("INSERT INTO {table} ({}) VALUES {} {on_conflict}", columns.join(", "), tuples.join(","));
+            changed += self.execute(&sql, rows.by_ref().take(count).flatten().collect()).await?;
         }
-        Ok(())
+        Ok(changed)
+    }
+
+    /// Begins a part that can be undone alone. [`Self::keep_part`] or [`Self::undo_part`] ends it.
+    pub async fn begin_part(&mut self) -> Result<()> {
+        self.script("SAVEPOINT part").await
+    }
+
+    pub async fn keep_part(&mut self) -> Result<()> {
+        self.script("RELEASE SAVEPOINT part").await
+    }
+
+    pub async fn undo_part(&mut self) -> Result<()> {
+        self.script("ROLLBACK TO SAVEPOINT part; RELEASE SAVEPOINT part").await
+    }
+
+    pub(crate) async fn script(&mut self, sql: &str) -> Result<()> {
+        self.0.script(sql).await
     }
 
     /// Waits until no other process is changing the tables' definitions.
     pub(crate) async fn lock_schema(&mut self) -> Result<()> {
-        if self.is_postgres() {
-            self.script("SELECT pg_advisory_xact_lock(hashtext('vocfleet schema'))".to_owned()).await?;
+        if self.0.is_postgres() {
+            self.script("SELECT pg_advisory_xact_lock(hashtext('vocfleet schema'))").await?;
         }
         Ok(())
     }
 
-    pub async fn commit(self) -> Result<()> {
-        match self.0 {
-            Open::Sqlite(open) => open.commit().await?,
-            Open::Postgres(open) => open.commit().await?,
-        }
+    pub async fn commit(mut self) -> Result<()> {
+        self.script("COMMIT").await?;
+        self.0.is_in_transaction = false;
         Ok(())
     }
 }
@@ -103,18 +142,45 @@ fn placeholders(after: usize, count: usize) -> String {
 mod tests {
     use crate::{Db, Value, params};
 
+    crate::row!(
+        struct Counter {
+            value: i64,
+            name: String,
+        }
+    );
+
+    fn counter(value: i64) -> Counter {
+        Counter { name: format!("n{value}"), value }
+    }
+
     #[tokio::test]
-    async fn many_rows_go_in_and_come_back_by_key() {
+    async fn many_rows_go_in_and_come_back_by_name_past_a_new_column() {
         let directory = tempfile::tempdir().unwrap();
-        let file = directory.path().join("test.db");
-        let mut tx = Db::sqlite(&file).await.unwrap().begin().await.unwrap();
-        let rows = (0..700).map(|n| params![format!("n{n}"), n]).collect();
-        tx.insert("INSERT INTO counters VALUES {rows}", rows).await.unwrap();
+        let db = Db::sqlite(&directory.path().join("test.db")).await.unwrap();
+        db.execute("ALTER TABLE counters ADD COLUMN later TEXT", params![]).await.unwrap();
+        let mut tx = db.begin().await.unwrap();
+        tx.insert("counters", (0..700).map(counter).collect()).await.unwrap();
+
+        let keys: Vec<Value> = (100..705).map(|n| format!("n{n}").into()).collect();
+        let sql = "SELECT {columns} FROM counters WHERE name IN ({keys})";
+        let found: Vec<Counter> = tx.fetch_by_keys(sql, &keys).await.unwrap();
+        assert_eq!(found.iter().map(|row| row.value).sum::<i64>(), (100..700).sum::<i64>());
+    }
+
+    #[tokio::test]
+    async fn a_refused_part_is_undone_alone_and_a_dropped_transaction_whole() {
+        let directory = tempfile::tempdir().unwrap();
+        let db = Db::sqlite(&directory.path().join("test.db")).await.unwrap();
+        let mut tx = db.begin().await.unwrap();
+        tx.insert("counters", vec![counter(1)]).await.unwrap();
+        tx.begin_part().await.unwrap();
+        tx.insert("counters", vec![counter(2)]).await.unwrap();
+        assert!(tx.insert("counters", vec![counter(1)]).await.unwrap_err().is_about_data());
+        tx.undo_part().await.unwrap();
         tx.commit().await.unwrap();
 
-        let mut tx = Db::sqlite(&file).await.unwrap().begin().await.unwrap();
-        let keys: Vec<Value> = (100..705).map(|n| format!("n{n}").into()).collect();
-        let found = tx.fetch_by_keys("SELECT value FROM counters WHERE name IN ({keys})", &keys).await.unwrap();
-        assert_eq!(found.iter().map(|row| row.get::<i64>(0).unwrap()).sum::<i64>(), (100..700).sum::<i64>());
+        db.begin().await.unwrap().insert("counters", vec![counter(3)]).await.unwrap();
+        let sql = "SELECT value FROM counters WHERE name LIKE 'n%'";
+        assert_eq!(db.begin().await.unwrap().fetch::<i64>(sql, params![]).await.unwrap(), [1]);
     }
 }

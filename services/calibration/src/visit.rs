@@ -27,6 +27,26 @@ const FORMAT_VERSION: i64 = 1;
 /// Older visits than these say more of the sensors' youth than of their present state.
 const EARLIER_VISITS: usize = 7;
 
+store::row!(
+    struct StoredVisit {
+        event_id: i64,
+        site_id: String,
+        point_id: String,
+        first_time: Micros,
+        last_time: Micros,
+        format_version: i64,
+        recording: Vec<u8>,
+    }
+);
+
+store::row!(
+    struct ListedVisit {
+        event_id: i64,
+        first_time: Micros,
+        last_time: Micros,
+    }
+);
+
 fn internal(cause: impl ToString) -> Status {
     Status::internal(cause.to_string())
 }
@@ -47,14 +67,13 @@ fn options(site: &Site, asked: &RecalibrateRequest) -> Result<Options, Status> {
 /// The point's latest visits, less any that a later upload covers again. They are still packed.
 async fn earlier_visits(call: &Call<'_>, this: Range<Micros>) -> Result<Vec<Vec<u8>>, Status> {
     let (db, mut taken, mut visits) = (&call.context.db, vec![this], Vec::new());
-    let list = "SELECT event_id, first_time, last_time FROM calibration_visits
+    let list = "SELECT {columns} FROM calibration_visits
                 WHERE site_id = $1 AND point_id = $2 AND format_version = $3 ORDER BY event_id DESC";
-    for row in db.fetch(list, params![&call.site.id, &call.point.id, FORMAT_VERSION]).await? {
-        let span: Range<Micros> = row.get(1)?..row.get(2)?;
+    for row in db.fetch::<ListedVisit>(list, params![&call.site.id, &call.point.id, FORMAT_VERSION]).await? {
+        let span = row.first_time..row.last_time;
         if visits.len() < EARLIER_VISITS && taken.iter().all(|other| span.end < other.start || other.end < span.start) {
             let one = "SELECT recording FROM calibration_visits WHERE event_id = $1";
-            visits
-                .extend(db.fetch_optional(one, params![row.get::<i64>(0)?]).await?.map(|row| row.get(0)).transpose()?);
+            visits.extend(db.fetch_optional::<Vec<u8>>(one, params![row.event_id]).await?);
             taken.push(span);
         }
     }
@@ -141,8 +160,16 @@ pub async fn recalibrate(
     let summary = format!("compared point {} with a reference analyser: {outcome}", point.id);
     let mut append = Append::begin(context, &[&site.id]).await?;
     let event = append.event(call.event(span.end, summary, event::Kind::ReferenceVisited(visited))).await?;
-    let row = params![event.event_id, &site.id, &point.id, span.start, span.end, FORMAT_VERSION, packed];
-    append.tx.insert("INSERT INTO calibration_visits VALUES {rows}", vec![row]).await?;
+    let stored = StoredVisit {
+        event_id: event.event_id,
+        site_id: site.id.clone(),
+        point_id: point.id.clone(),
+        first_time: span.start,
+        last_time: span.end,
+        format_version: FORMAT_VERSION,
+        recording: packed,
+    };
+    append.tx.insert("calibration_visits", vec![stored]).await?;
     append.commit().await?;
 
     let activated = may_activate && outcome.verdict.activates();

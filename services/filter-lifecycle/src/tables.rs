@@ -2,14 +2,14 @@
 
 use std::collections::HashMap;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use api::{
     Message,
     v1::{Event, FilterStatus},
 };
 use carbon::{Flow, Hour, Peer};
 use domain::{Micros, Site};
-use store::{Db, Row, Transaction, Value, params};
+use store::{Db, Transaction, params};
 
 use crate::campaigns::Campaigns;
 
@@ -17,21 +17,96 @@ use crate::campaigns::Campaigns;
 const VERSION: i64 = 1;
 const MOST_PEERS: i64 = 12;
 
+store::row!(
+    struct BedKey {
+        site_id: String,
+        bed_id: String,
+    }
+);
+
+store::row!(
+    struct StoredHour {
+        site_id: String,
+        bed_id: String,
+        time: Micros,
+        running: Option<f64>,
+        outlet_mean: Option<f64>,
+        outlet_level: Option<f64>,
+        inlet_mean: Option<f64>,
+        inlet_level: Option<f64>,
+        passed: Option<f64>,
+        background: Option<f64>,
+        must_replace: bool,
+        remaining_hours: Option<f64>,
+        efficiency: Option<f64>,
+    }
+);
+
+store::row!(
+    struct StoredStatus {
+        site_id: String,
+        bed_id: String,
+        time: Micros,
+        must_replace: bool,
+        order_carbon: bool,
+        due_time: Option<Micros>,
+        remaining_hours: Option<f64>,
+        remaining_low: Option<f64>,
+        remaining_high: Option<f64>,
+        efficiency: Option<f64>,
+        quality: String,
+        reason: String,
+        status: Vec<u8>,
+    }
+);
+
+store::row!(
+    struct LatestStatus {
+        site_id: String,
+        bed_id: String,
+        status: Vec<u8>,
+    }
+);
+
+store::row!(
+    struct StoredState {
+        site_id: String,
+        bed_id: String,
+        version: i64,
+        state: Vec<u8>,
+    }
+);
+
+store::row!(
+    struct StoredPeer {
+        group_id: String,
+        site_id: String,
+        bed_id: String,
+        learnt: Micros,
+        version: i64,
+        peer: Vec<u8>,
+    }
+);
+
 /// An hour, and what was said of the bed at its end.
 pub struct HourRow {
     pub hour: Hour,
-    said: (bool, Option<f64>, Option<f64>),
+    must_replace: bool,
+    remaining_hours: Option<f64>,
+    efficiency: Option<f64>,
 }
 
 impl From<Hour> for HourRow {
     fn from(hour: Hour) -> Self {
-        Self { hour, said: (false, None, None) }
+        Self { hour, must_replace: false, remaining_hours: None, efficiency: None }
     }
 }
 
 impl HourRow {
     pub fn note(&mut self, status: &FilterStatus) {
-        self.said = (status.replace, number(status.remaining_hours), status.efficiency);
+        self.must_replace = status.replace;
+        self.remaining_hours = number(status.remaining_hours);
+        self.efficiency = status.efficiency;
     }
 }
 
@@ -53,103 +128,119 @@ pub struct Unsaved {
 
 #[derive(Default)]
 pub struct Writes {
-    hours: Vec<Vec<Value>>,
-    statuses: Vec<Vec<Value>>,
-    states: Vec<Vec<Value>>,
-    gone: Vec<Vec<Value>>,
-    former_peers: Vec<Vec<Value>>,
-    peers: Vec<Vec<Value>>,
+    hours: Vec<StoredHour>,
+    statuses: Vec<StoredStatus>,
+    states: Vec<StoredState>,
+    gone: Vec<BedKey>,
+    former_peers: Vec<BedKey>,
+    peers: Vec<StoredPeer>,
 }
 
 impl Writes {
     pub fn add(&mut self, site: &Site, bed_id: &str, unsaved: Unsaved, campaigns: &Campaigns) -> postcard::Result<()> {
-        let keyed = |rest: Vec<Value>| [params![&site.id, bed_id], rest].concat();
-        for HourRow { hour, said } in unsaved.hours {
-            let flow = |flow: Option<Flow>| params![flow.map(|flow| flow.mean), flow.map(|flow| flow.level)];
-            let rest = params![hour.passed, hour.background, said.0, said.1, said.2];
-            self.hours
-                .push(keyed([params![hour.start, hour.running], flow(hour.outlet), flow(hour.inlet), rest].concat()));
+        let key = || BedKey { site_id: site.id.clone(), bed_id: bed_id.to_owned() };
+        for HourRow { hour, must_replace, remaining_hours, efficiency } in unsaved.hours {
+            let BedKey { site_id, bed_id } = key();
+            self.hours.push(StoredHour {
+                site_id,
+                bed_id,
+                time: hour.start,
+                running: hour.running,
+                outlet_mean: hour.outlet.map(|flow| flow.mean),
+                outlet_level: hour.outlet.map(|flow| flow.level),
+                inlet_mean: hour.inlet.map(|flow| flow.mean),
+                inlet_level: hour.inlet.map(|flow| flow.level),
+                passed: hour.passed,
+                background: hour.background,
+                must_replace,
+                remaining_hours,
+                efficiency,
+            });
         }
         if let Some(status) = unsaved.status {
-            self.statuses.push(keyed(params![
-                api::micros(status.time),
-                status.replace,
-                status.order_carbon,
-                status.due_time.map(|time| api::micros(Some(time))),
-                number(status.remaining_hours),
-                number(status.remaining_low),
-                number(status.remaining_high),
-                status.efficiency,
-                domain::Quality::from(status.quality()).as_str(),
-                &status.reason,
-                status.encode_to_vec()
-            ]));
+            let BedKey { site_id, bed_id } = key();
+            self.statuses.push(StoredStatus {
+                site_id,
+                bed_id,
+                time: api::micros(status.time),
+                must_replace: status.replace,
+                order_carbon: status.order_carbon,
+                due_time: status.due_time.map(|time| api::micros(Some(time))),
+                remaining_hours: number(status.remaining_hours),
+                remaining_low: number(status.remaining_low),
+                remaining_high: number(status.remaining_high),
+                efficiency: status.efficiency,
+                quality: domain::Quality::from(status.quality()).as_str().to_owned(),
+                status: status.encode_to_vec(),
+                reason: status.reason,
+            });
         }
-        self.gone.extend(unsaved.gone.then(|| keyed(Vec::new())));
+        if unsaved.gone {
+            self.gone.push(key());
+        }
         if unsaved.campaigns {
-            self.states.push(keyed(params![VERSION, postcard::to_stdvec(campaigns)?]));
+            let BedKey { site_id, bed_id } = key();
+            self.states.push(StoredState { site_id, bed_id, version: VERSION, state: postcard::to_stdvec(campaigns)? });
         }
         if let Some((learnt, peer)) = unsaved.peer {
-            self.former_peers.push(keyed(Vec::new()));
+            self.former_peers.push(key());
             if let Some(peer) = peer {
-                self.peers.push(params![&site.group, &site.id, bed_id, learnt, VERSION, postcard::to_stdvec(&peer)?]);
+                let BedKey { site_id, bed_id } = key();
+                let group_id = site.group.clone();
+                let peer = postcard::to_stdvec(&peer)?;
+                self.peers.push(StoredPeer { group_id, site_id, bed_id, learnt, version: VERSION, peer });
             }
         }
         Ok(())
     }
 
     pub async fn run(self, tx: &mut Transaction) -> store::Result<()> {
-        let upsert = |table: &str, columns: &str| {
-            let sets: Vec<_> = columns.split(' ').map(|column| format!("{column} = excluded.{column}")).collect();
-            format!(
-                "INSERT INTO {table} VALUES {{rows}} ON CONFLICT (site_id, bed_id) DO UPDATE SET {}",
-                sets.join(", ")
-            )
-        };
-        let status = "time must_replace order_carbon due_time remaining_hours remaining_low remaining_high efficiency \
-                      quality reason status";
-        tx.insert("INSERT INTO filter_hours VALUES {rows} ON CONFLICT DO NOTHING", self.hours).await?;
-        for key in self.gone {
-            tx.execute("DELETE FROM filter_status WHERE site_id = $1 AND bed_id = $2", key).await?;
+        const KEY: &[&str] = &["site_id", "bed_id"];
+        tx.insert_new("filter_hours", self.hours).await?;
+        for BedKey { site_id, bed_id } in self.gone {
+            tx.execute("DELETE FROM filter_status WHERE site_id = $1 AND bed_id = $2", params![site_id, bed_id])
+                .await?;
         }
-        tx.insert(&upsert("filter_status", status), self.statuses).await?;
-        tx.insert(&upsert("filter_states", "version state"), self.states).await?;
-        for key in self.former_peers {
-            tx.execute("DELETE FROM filter_peers WHERE site_id = $1 AND bed_id = $2", key).await?;
+        tx.upsert("filter_status", KEY, self.statuses).await?;
+        tx.upsert("filter_states", KEY, self.states).await?;
+        for BedKey { site_id, bed_id } in self.former_peers {
+            tx.execute("DELETE FROM filter_peers WHERE site_id = $1 AND bed_id = $2", params![site_id, bed_id]).await?;
         }
-        tx.insert("INSERT INTO filter_peers VALUES {rows}", self.peers).await
+        tx.insert("filter_peers", self.peers).await
     }
 }
 
 pub async fn campaigns(db: &Db, site_id: &str, bed_id: &str) -> anyhow::Result<Campaigns> {
-    let sql = "SELECT version, state FROM filter_states WHERE site_id = $1 AND bed_id = $2";
-    let Some(row) = db.fetch_optional(sql, params![site_id, bed_id]).await? else { return Ok(Campaigns::default()) };
-    ensure!(row.get::<i64>(0)? == VERSION, "the state of bed {bed_id:?} comes from a later release");
-    Ok(postcard::from_bytes(&row.get::<Vec<u8>>(1)?)?)
+    let sql = "SELECT {columns} FROM filter_states WHERE site_id = $1 AND bed_id = $2";
+    let Some(row) = db.fetch_optional::<StoredState>(sql, params![site_id, bed_id]).await? else {
+        return Ok(Campaigns::default());
+    };
+    ensure!(row.version == VERSION, "the state of bed {bed_id:?} comes from a later release");
+    postcard::from_bytes(&row.state).with_context(|| format!("the state of bed {bed_id:?} is damaged"))
 }
 
 /// Oldest first.
 pub async fn hours(db: &Db, site_id: &str, bed_id: &str, since: Micros) -> store::Result<Vec<Hour>> {
-    let sql = "SELECT time, running, outlet_mean, outlet_level, inlet_mean, inlet_level, passed, background
-               FROM filter_hours WHERE site_id = $1 AND bed_id = $2 AND time >= $3 ORDER BY time";
-    let hour = |row: &Row| {
-        let flow = |column| {
-            let (mean, level): (Option<f64>, Option<f64>) = (row.get(column)?, row.get(column + 1)?);
-            store::Result::Ok(mean.zip(level).map(|(mean, level)| Flow { mean, level }))
-        };
-        let (start, running, passed, background) = (row.get(0)?, row.get(1)?, row.get(6)?, row.get(7)?);
-        Ok(Hour { start, running, outlet: flow(2)?, inlet: flow(4)?, passed, background })
+    let sql = "SELECT {columns} FROM filter_hours WHERE site_id = $1 AND bed_id = $2 AND time >= $3 ORDER BY time";
+    let flow = |mean: Option<f64>, level: Option<f64>| Some(Flow { mean: mean?, level: level? });
+    let hour = |row: StoredHour| Hour {
+        start: row.time,
+        running: row.running,
+        outlet: flow(row.outlet_mean, row.outlet_level),
+        inlet: flow(row.inlet_mean, row.inlet_level),
+        passed: row.passed,
+        background: row.background,
     };
-    db.fetch(sql, params![site_id, bed_id, since]).await?.iter().map(hour).collect()
+    Ok(db.fetch(sql, params![site_id, bed_id, since]).await?.into_iter().map(hour).collect())
 }
 
 /// A bed at a time, so that each statement uses the key and is short.
 pub async fn expire_hours(db: &Db, before: Micros) -> store::Result<()> {
-    let old = "SELECT site_id, bed_id FROM filter_states AS bed WHERE EXISTS
+    let old = "SELECT {columns} FROM filter_states AS bed WHERE EXISTS
                (SELECT 1 FROM filter_hours WHERE site_id = bed.site_id AND bed_id = bed.bed_id AND time < $1)";
-    for bed in db.fetch(old, params![before]).await? {
+    for BedKey { site_id, bed_id } in db.patient().fetch(old, params![before]).await? {
         let delete = "DELETE FROM filter_hours WHERE site_id = $1 AND bed_id = $2 AND time < $3";
-        db.execute(delete, params![bed.get::<String>(0)?, bed.get::<String>(1)?, before]).await?;
+        db.execute(delete, params![site_id, bed_id, before]).await?;
     }
     Ok(())
 }
@@ -158,33 +249,28 @@ pub async fn expire_hours(db: &Db, before: Micros) -> store::Result<()> {
 pub async fn peers(db: &Db, site: &Site, bed_id: &str, time: Micros) -> store::Result<Vec<Peer>> {
     let sql = "SELECT peer FROM filter_peers WHERE group_id = $1 AND learnt <= $2 AND version = $3
                AND NOT (site_id = $4 AND bed_id = $5) ORDER BY learnt DESC, site_id, bed_id LIMIT $6";
-    let rows = db.fetch(sql, params![&site.group, time, VERSION, &site.id, bed_id, MOST_PEERS]).await?;
-    decoded(&rows, |bytes| postcard::from_bytes(bytes).ok())
-}
-
-fn decoded<T>(rows: &[Row], decode: impl Fn(&[u8]) -> Option<T>) -> store::Result<Vec<T>> {
-    rows.iter().filter_map(|row| row.get::<Vec<u8>>(0).map(|bytes| decode(&bytes)).transpose()).collect()
+    let peers: Vec<Vec<u8>> = db.fetch(sql, params![&site.group, time, VERSION, &site.id, bed_id, MOST_PEERS]).await?;
+    Ok(peers.iter().filter_map(|peer| postcard::from_bytes(peer).ok()).collect())
 }
 
 pub async fn status(db: &Db, site_id: &str, bed_id: &str) -> store::Result<Option<FilterStatus>> {
-    let rows = db
-        .fetch("SELECT status FROM filter_status WHERE site_id = $1 AND bed_id = $2", params![site_id, bed_id])
-        .await?;
-    Ok(decoded(&rows, |bytes| FilterStatus::decode(bytes).ok())?.pop())
+    let sql = "SELECT status FROM filter_status WHERE site_id = $1 AND bed_id = $2";
+    let status: Option<Vec<u8>> = db.fetch_optional(sql, params![site_id, bed_id]).await?;
+    Ok(status.and_then(|status| FilterStatus::decode(&*status).ok()))
 }
 
 /// Every bed's latest, by site and bed.
 pub async fn statuses(db: &Db) -> store::Result<HashMap<(String, String), FilterStatus>> {
-    let rows = db.fetch("SELECT status, site_id, bed_id FROM filter_status", params![]).await?;
-    let entry = |row: &Row| {
-        let status = FilterStatus::decode(&*row.get::<Vec<u8>>(0)?).unwrap_or_default();
-        Ok(((row.get(1)?, row.get(2)?), status))
-    };
-    rows.iter().map(entry).collect()
+    let mut statuses = HashMap::new();
+    for LatestStatus { site_id, bed_id, status } in db.fetch("SELECT {columns} FROM filter_status", params![]).await? {
+        statuses.insert((site_id, bed_id), FilterStatus::decode(&*status).unwrap_or_default());
+    }
+    Ok(statuses)
 }
 
 /// A bed's events in the order recorded, read in `tx` so that none comes in between.
 pub async fn events(tx: &mut Transaction, site_id: &str, bed_id: &str) -> store::Result<Vec<Event>> {
     let sql = "SELECT message FROM events WHERE site_id = $1 AND subject_id = $2 ORDER BY event_id";
-    decoded(&tx.fetch(sql, params![site_id, bed_id]).await?, |bytes| Event::decode(bytes).ok())
+    let messages: Vec<Vec<u8>> = tx.fetch(sql, params![site_id, bed_id]).await?;
+    Ok(messages.iter().filter_map(|message| Event::decode(&**message).ok()).collect())
 }

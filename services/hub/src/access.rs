@@ -4,8 +4,8 @@ use api::{
     v1::{access_service_server::AccessService, *},
 };
 use runtime::{
-    Action, Caller, Context, Scope,
-    tokens::{self, Grant, Revoke},
+    Action, Caller, Context, Scope, audit,
+    tokens::{self, Grant, Revoke, StoredToken},
 };
 use store::{Transaction, params};
 use tonic::{Request, Response, Status};
@@ -88,9 +88,9 @@ impl AccessService for Access {
         let mut tx = self.0.db.begin().await?;
         // This replica may not have heard of a revocation yet, and the successor would outlive it.
         let still_valid = format!("SELECT 1 FROM tokens WHERE token_id = $1 AND revoked IS NULL {}", tx.for_update());
-        tx.fetch_optional(&still_valid, params![token_id])
-            .await?
-            .ok_or_else(|| Status::unauthenticated("the token was revoked"))?;
+        if !tx.exists(&still_valid, params![token_id]).await? {
+            return Err(Status::unauthenticated("the token was revoked"));
+        }
         tokens::revoke(&mut tx, holder, Revoke::UnusedSuccessorsOf(token_id)).await?;
         let grant = Grant { holder, role: *role, scope, expires: *expires, replaces: Some(&caller) };
         let (token, secret) = self.issue(tx, holder, grant).await?;
@@ -112,7 +112,7 @@ impl AccessService for Access {
         };
         let mut tx = self.0.db.begin().await?;
         // Waits for a rotation in progress, so that its successor is revoked too.
-        tx.fetch(&format!("SELECT 1 FROM tokens WHERE family = $1 {}", tx.for_update()), params![&token.family])
+        tx.exists(&format!("SELECT 1 FROM tokens WHERE family = $1 {}", tx.for_update()), params![&token.family])
             .await?;
         tokens::revoke(&mut tx, &caller.holder, Revoke::Family(&token.family)).await?;
         tx.commit().await?;
@@ -123,16 +123,16 @@ impl AccessService for Access {
     async fn list_tokens(&self, request: Request<ListTokensRequest>) -> Result<Response<ListTokensResponse>, Status> {
         let (caller, asked) = (Caller::of(&request, Action::Administer)?, request.get_ref());
         let size = page_size(asked.page_size);
-        let sql = format!("SELECT {} FROM tokens WHERE token_id > $1 ORDER BY token_id LIMIT $2", tokens::COLUMNS);
+        let sql = "SELECT {columns} FROM tokens WHERE token_id > $1 ORDER BY token_id LIMIT $2";
         let (mut tokens, mut after) = (Vec::new(), asked.page_token.clone());
         // A page is filled from within the scope, or its page token would be the ID of a stranger's token.
         while tokens.len() < size {
-            let rows = self.0.db.fetch(&sql, params![&after, size.max(1000) as i64]).await?;
+            let rows: Vec<StoredToken> = self.0.db.fetch(sql, params![&after, size.max(1000) as i64]).await?;
             if rows.is_empty() {
                 break;
             }
             for row in rows {
-                let token = tokens::from_row(&row)?;
+                let token = Caller::from(row);
                 if self.is_within(&token.scope, &caller.scope).await? {
                     tokens.push(token.describe());
                 }
@@ -153,18 +153,11 @@ impl AccessService for Access {
             return Err(Status::permission_denied("the audit log needs a token for every site"));
         }
         let size = page_size(request.get_ref().page_size);
-        let sql = "SELECT entry_id, time, who, site_id, token_id, summary FROM audit WHERE entry_id < $1
-                   ORDER BY entry_id DESC LIMIT $2";
+        let sql = "SELECT {columns} FROM audit WHERE entry_id < $1 ORDER BY entry_id DESC LIMIT $2";
         let mut entries = Vec::new();
-        for row in self.0.db.fetch(sql, params![page_before(&request.get_ref().page_token)?, size as i64]).await? {
-            entries.push(AuditEntry {
-                entry_id: row.get(0)?,
-                time: api::timestamp(row.get(1)?),
-                who: row.get(2)?,
-                site_id: row.get(3)?,
-                token_id: row.get(4)?,
-                summary: row.get(5)?,
-            });
+        for entry in self.0.db.fetch(sql, params![page_before(&request.get_ref().page_token)?, size as i64]).await? {
+            let audit::Entry { entry_id, time, who, site_id, token_id, summary } = entry;
+            entries.push(AuditEntry { entry_id, time: api::timestamp(time), who, site_id, token_id, summary });
         }
         let next_page_token = next_page(&entries, size, |entry| entry.entry_id);
         Ok(Response::new(ListAuditResponse { entries, next_page_token }))

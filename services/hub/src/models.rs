@@ -2,6 +2,7 @@ use api::{
     request::invalid,
     v1::{model_service_server::ModelService, *},
 };
+use domain::Micros;
 use runtime::{Action, Context, ModelKind};
 use store::params;
 use tonic::{Request, Response, Status};
@@ -11,6 +12,23 @@ pub struct Models {
     pub kinds: &'static [ModelKind],
 }
 
+store::row!(
+    struct Listed {
+        model_id: String,
+        kind: String,
+        summary: String,
+        uploaded_by: String,
+        uploaded: Micros,
+    }
+);
+
+store::row!(
+    struct Active {
+        model_id: String,
+        subject_id: String,
+    }
+);
+
 impl Models {
     fn kind(&self, name: &str) -> Result<&ModelKind, Status> {
         let kind = self.kinds.iter().find(|kind| kind.name == name);
@@ -19,20 +37,17 @@ impl Models {
 
     async fn list(&self, site_id: &str) -> store::Result<Vec<Model>> {
         let db = &self.context.db;
-        let sql =
-            "SELECT model_id, kind, summary, uploaded_by, uploaded FROM site_models JOIN model_files USING (model_id)
+        let sql = "SELECT {columns} FROM site_models JOIN model_files USING (model_id)
                    WHERE site_id = $1 ORDER BY uploaded DESC";
         let mut models = Vec::new();
-        for row in db.fetch(sql, params![site_id]).await? {
-            let (model_id, kind, summary, uploaded_by) = (row.get(0)?, row.get(1)?, row.get(2)?, row.get(3)?);
-            let upload_time = api::timestamp(row.get(4)?);
+        for Listed { model_id, kind, summary, uploaded_by, uploaded } in db.fetch(sql, params![site_id]).await? {
+            let upload_time = api::timestamp(uploaded);
             models.push(Model { model_id, kind, summary, uploaded_by, upload_time, active_subject_ids: Vec::new() });
         }
-        let active = "SELECT model_id, subject_id FROM active_models WHERE site_id = $1 ORDER BY subject_id";
-        for row in db.fetch(active, params![site_id]).await? {
-            let model_id: String = row.get(0)?;
+        let active = "SELECT {columns} FROM active_models WHERE site_id = $1 ORDER BY subject_id";
+        for Active { model_id, subject_id } in db.fetch(active, params![site_id]).await? {
             if let Some(model) = models.iter_mut().find(|model| model.model_id == model_id) {
-                model.active_subject_ids.push(row.get(1)?);
+                model.active_subject_ids.push(subject_id);
             }
         }
         Ok(models)
@@ -59,7 +74,7 @@ impl ModelService for Models {
     ) -> Result<Response<ActivateModelResponse>, Status> {
         let ActivateModelRequest { site_id, model_id, subject_id } = request.get_ref();
         let (caller, site) = self.context.authorize(&request, Action::Operate, site_id).await?;
-        let kind = self.kind(&self.context.models.file(site_id, model_id).await?.0)?;
+        let kind = self.kind(&self.context.models.file(site_id, model_id).await?.kind)?;
         let subject_id =
             pipeline::activate_model(&self.context, &caller.holder, &site, kind, model_id, subject_id).await?;
         Ok(Response::new(ActivateModelResponse { subject_id }))
@@ -72,7 +87,7 @@ impl ModelService for Models {
 
     async fn get_model(&self, request: Request<GetModelRequest>) -> Result<Response<GetModelResponse>, Status> {
         let (_, site) = self.context.authorize(&request, Action::Read, &request.get_ref().site_id).await?;
-        let (_, file) = self.context.models.file(&site.id, &request.get_ref().model_id).await?;
+        let file = self.context.models.file(&site.id, &request.get_ref().model_id).await?.file;
         Ok(Response::new(GetModelResponse { file }))
     }
 }

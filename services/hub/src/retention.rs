@@ -17,10 +17,10 @@ pub fn start(context: &Context) -> anyhow::Result<()> {
             let before = now() - kept;
             // Every process follows the log from its newest entry, so that one stays.
             let entries = "DELETE FROM audit WHERE time < $1 AND entry_id < (SELECT MAX(entry_id) FROM audit)";
-            context.db.execute(entries, params![before]).await?;
+            context.db.patient().execute(entries, params![before]).await?;
             // An admin's stays, or a revoked first admin's secret would be granted anew at the next start.
             let tokens = "DELETE FROM tokens WHERE COALESCE(revoked, expires) < $1 AND role <> $2";
-            context.db.execute(tokens, params![before, Role::Admin.as_str_name()]).await?;
+            context.db.patient().execute(tokens, params![before, Role::Admin.as_str_name()]).await?;
         }
         Ok(())
     });

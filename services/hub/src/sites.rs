@@ -5,11 +5,30 @@ use api::{
 };
 use domain::time::now;
 use pipeline::{Append, NewEvent};
-use runtime::{Action, Caller, Context};
+use runtime::{Action, Caller, Context, StoredRevision};
 use store::params;
 use tonic::{Request, Response, Status};
 
 const MOST_DESCRIPTION_BYTES: usize = 256 << 10;
+
+store::row!(
+    struct StoredSite {
+        site_id: String,
+        group_id: String,
+        name: String,
+        simulated: bool,
+        retired: bool,
+        revision: i64,
+    }
+);
+
+store::row!(
+    struct Current {
+        revision: i64,
+        description: String,
+        group_id: String,
+    }
+);
 
 pub struct Sites(pub Context);
 
@@ -17,11 +36,10 @@ impl Sites {
     /// Stores a new revision unless the description is the current one, and gives the revision in force.
     async fn apply(&self, caller: &Caller, site: &domain::Site, description: &str) -> Result<(i64, bool), Status> {
         let mut append = Append::begin(&self.0, &[&site.id]).await?;
-        let current = "SELECT revision, description, group_id FROM sites JOIN site_revisions USING (site_id, revision)
-                       WHERE site_id = $1";
+        let current = "SELECT {columns} FROM sites JOIN site_revisions USING (site_id, revision) WHERE site_id = $1";
         let current = append.tx.fetch_optional(current, params![&site.id]).await?;
         let (revision, was, old_group): (i64, String, Option<String>) = match current {
-            Some(row) => (row.get(0)?, row.get(1)?, row.get(2)?),
+            Some(Current { revision, description, group_id }) => (revision, description, Some(group_id)),
             None => Default::default(),
         };
         // Staying in its group, a site needs only to be in scope. Entering or leaving one takes that group.
@@ -40,14 +58,18 @@ impl Sites {
         }
 
         let revision = revision + 1;
-        let upsert = "INSERT INTO sites VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (site_id) DO UPDATE SET
-                      group_id = $2, name = $3, simulated = $4, retired = $5, revision = $6";
-        append
-            .tx
-            .execute(upsert, params![&site.id, &site.group, &site.name, site.simulated, site.retired, revision])
-            .await?;
-        let keep = "INSERT INTO site_revisions VALUES ($1, $2, $3, $4)";
-        append.tx.execute(keep, params![&site.id, revision, description, now()]).await?;
+        let stored = StoredSite {
+            site_id: site.id.clone(),
+            group_id: site.group.clone(),
+            name: site.name.clone(),
+            simulated: site.simulated,
+            retired: site.retired,
+            revision,
+        };
+        append.tx.upsert("sites", &["site_id"], vec![stored]).await?;
+        let description = description.to_owned();
+        let stored = StoredRevision { site_id: site.id.clone(), revision, description, applied: now() };
+        append.tx.insert("site_revisions", vec![stored]).await?;
         let summary = format!("applied revision {revision} of the site's description");
         let kind = event::Kind::SiteApplied(SiteApplied { revision });
         append
@@ -95,11 +117,8 @@ impl SiteService for Sites {
                    ORDER BY event_id DESC LIMIT $4";
         let values = params![&site.id, &asked.subject_id, page_before(&asked.page_token)?, size as i64];
         let mut events = Vec::new();
-        for row in self.0.db.fetch(sql, values).await? {
-            events.push(
-                Event::decode(&row.get::<Vec<u8>>(0)?[..])
-                    .map_err(|_| Status::data_loss("a stored event is damaged"))?,
-            );
+        for message in self.0.db.fetch::<Vec<u8>>(sql, values).await? {
+            events.push(Event::decode(&message[..]).map_err(|_| Status::data_loss("a stored event is damaged"))?);
         }
         let next_page_token = next_page(&events, size, |event| event.event_id);
         Ok(Response::new(ListEventsResponse { events, next_page_token }))

@@ -85,7 +85,8 @@ async fn step(
     advice_id: &str,
     step: &str,
 ) -> store::Result<bool> {
-    let take = "INSERT INTO advice_steps VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING";
+    let take = "INSERT INTO advice_steps (site_id, advice_id, step, who, time) VALUES ($1, $2, $3, $4, $5)
+                ON CONFLICT DO NOTHING";
     Ok(tx.execute(take, params![site_id, advice_id, step, &caller.holder, now()]).await? == 1)
 }
 

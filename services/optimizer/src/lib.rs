@@ -13,7 +13,6 @@ use std::{sync::Arc, time::Duration};
 use api::v1::optimizer_service_server::{OptimizerServiceServer, SERVICE_NAME};
 use domain::time::{DAY, now};
 use runtime::{Context, Routes};
-use store::params;
 
 /// The gRPC services that the hub passes on to this one.
 pub const GRPC_SERVICES: &[&str] = &[SERVICE_NAME];
@@ -35,8 +34,7 @@ pub async fn start(context: &Context, routes: &mut Routes) -> anyhow::Result<()>
                 ("plant_savings", "hour", savings),
                 ("advice_steps", "time", 7 * DAY),
             ] {
-                let expire = format!("DELETE FROM {table} WHERE {column} < $1");
-                context.db.execute(&expire, params![now() - kept]).await?;
+                context.db.delete_before(table, column, now() - kept).await?;
             }
         }
         Ok(())

@@ -56,7 +56,7 @@ impl Planners {
         match tokio::time::timeout(Duration::from_secs(2), from_the_predictor).await {
             Ok(Ok(found)) => Ok(found.into_inner().file),
             // Advice, and the alarms that wait behind it, must not stop because training is down.
-            _ => Ok(self.context.models.file(site_id, model_id).await?.1),
+            _ => Ok(self.context.models.file(site_id, model_id).await?.file),
         }
     }
 }

@@ -9,7 +9,7 @@ use setpoint::{
     Verdict,
     supervisor::{Effect, Issued, Mode, saving_unit},
 };
-use store::{Transaction, Value, params};
+use store::Transaction;
 
 use crate::wire;
 
@@ -46,56 +46,113 @@ impl Unsaved {
     }
 }
 
+store::row!(
+    struct RecordRow {
+        site_id: String,
+        plant_id: String,
+        time: Micros,
+        record: Vec<u8>,
+    }
+);
+
+store::row!(
+    struct AdviceRow {
+        site_id: String,
+        plant_id: String,
+        time: Micros,
+        verdict: String,
+        reason: String,
+        setpoints: String,
+        expected_saving: f64,
+        closed_loop: bool,
+    }
+);
+
+store::row!(
+    struct SavingRow {
+        site_id: String,
+        plant_id: String,
+        hour: Micros,
+        hours: f64,
+        baseline: f64,
+        saved: f64,
+        low: f64,
+        high: f64,
+        unit: String,
+    }
+);
+
+store::row!(
+    struct RetrainingRequest {
+        site_id: String,
+        plant_id: String,
+        reason: String,
+    }
+);
+
 #[derive(Default)]
 pub struct Rows {
-    records: Vec<Vec<Value>>,
-    advice: Vec<Vec<Value>>,
-    savings: Vec<Vec<Value>>,
-    requests: Vec<Vec<Value>>,
+    records: Vec<RecordRow>,
+    advice: Vec<AdviceRow>,
+    savings: Vec<SavingRow>,
+    requests: Vec<RetrainingRequest>,
 }
 
 impl Rows {
     pub fn take(&mut self, site_id: &str, plant: &Plant, unsaved: &mut Unsaved) {
-        for Noted { time, verdict, reason, setpoints, saving, closed_loop } in unsaved.advice.drain(..) {
-            self.advice.push(params![
-                site_id,
-                &plant.id,
-                time,
-                verdict.as_str(),
-                reason,
-                setpoints,
-                saving,
-                closed_loop
-            ]);
+        for noted in unsaved.advice.drain(..) {
+            self.advice.push(AdviceRow {
+                site_id: site_id.to_owned(),
+                plant_id: plant.id.clone(),
+                time: noted.time,
+                verdict: noted.verdict.as_str().to_owned(),
+                reason: noted.reason,
+                setpoints: noted.setpoints,
+                expected_saving: noted.saving,
+                closed_loop: noted.closed_loop,
+            });
         }
         // One statement may update a row only once.
         let mut by_hour: BTreeMap<Micros, [f64; 4]> = BTreeMap::new();
         for effect in unsaved.effects.drain(..) {
+            let site_id = site_id.to_owned();
+            let plant_id = plant.id.clone();
             match effect {
                 Effect::Record { time, values } => {
-                    let record = PlantInputs { values: wire::named(plant, &values) };
-                    self.records.push(params![site_id, &plant.id, time, record.encode_to_vec()]);
+                    let record = PlantInputs { values: wire::named(plant, &values) }.encode_to_vec();
+                    self.records.push(RecordRow { site_id, plant_id, time, record });
                 }
                 Effect::Saving(part) => {
                     let sums = by_hour.entry(part.hour).or_default().iter_mut();
                     sums.zip([part.hours, part.baseline, part.saved, part.doubt]).for_each(|(sum, part)| *sum += part);
                 }
-                Effect::Retrain(reason) => self.requests.push(params![site_id, &plant.id, reason]),
+                Effect::Retrain(reason) => self.requests.push(RetrainingRequest { site_id, plant_id, reason }),
                 Effect::Alarm { .. } => {}
             }
         }
-        self.savings.extend(by_hour.into_iter().map(|(hour, [hours, baseline, saved, doubt])| {
-            params![site_id, &plant.id, hour, hours, baseline, saved, saved - doubt, saved + doubt, saving_unit(plant)]
-        }));
+        for (hour, [hours, baseline, saved, doubt]) in by_hour {
+            self.savings.push(SavingRow {
+                site_id: site_id.to_owned(),
+                plant_id: plant.id.clone(),
+                hour,
+                hours,
+                baseline,
+                saved,
+                low: saved - doubt,
+                high: saved + doubt,
+                unit: saving_unit(plant),
+            });
+        }
     }
 
     pub async fn write(self, tx: &mut Transaction) -> store::Result<()> {
-        let add = "INSERT INTO plant_savings AS known VALUES {rows} ON CONFLICT (site_id, plant_id, hour) DO UPDATE SET
+        let add = "ON CONFLICT (site_id, plant_id, hour) DO UPDATE SET
                    hours = known.hours + excluded.hours, baseline = known.baseline + excluded.baseline,
                    saved = known.saved + excluded.saved, low = known.low + excluded.low, high = known.high + excluded.high";
-        tx.insert(add, self.savings).await?;
-        tx.insert("INSERT INTO plant_records VALUES {rows} ON CONFLICT DO NOTHING", self.records).await?;
-        tx.insert("INSERT INTO plant_advice VALUES {rows} ON CONFLICT DO NOTHING", self.advice).await?;
-        tx.insert("INSERT INTO retraining_requests VALUES {rows} ON CONFLICT DO NOTHING", self.requests).await
+        tx.insert_with("plant_savings AS known", self.savings, add).await?;
+        tx.insert_new("plant_records", self.records).await?;
+        tx.insert_new("plant_advice", self.advice).await?;
+        tx.insert_new("retraining_requests", self.requests).await?;
+        Ok(())
     }
 }

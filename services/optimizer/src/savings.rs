@@ -10,17 +10,29 @@ use setpoint::supervisor::saving_unit;
 use store::params;
 use tonic::Status;
 
+store::row!(
+    struct DaySums {
+        day_number: i64,
+        hours: f64,
+        baseline: f64,
+        saved: f64,
+        low: f64,
+        high: f64,
+    }
+);
+
 pub async fn read(context: &Context, plant: &Plant, asked: &GetSavingsRequest) -> Result<GetSavingsResponse, Status> {
     let start = optional_time("start_time", asked.start_time)?.unwrap_or(0);
     let end = optional_time("end_time", asked.end_time)?.unwrap_or(Micros::MAX);
     let by_day = format!(
-        "SELECT hour / {DAY}, SUM(hours), SUM(baseline), SUM(saved), SUM(low), SUM(high) FROM plant_savings
+        "SELECT hour / {DAY} AS day_number, SUM(hours) AS hours, SUM(baseline) AS baseline, SUM(saved) AS saved,
+         SUM(low) AS low, SUM(high) AS high FROM plant_savings
          WHERE site_id = $1 AND plant_id = $2 AND hour >= $3 AND hour < $4 GROUP BY 1 ORDER BY 1"
     );
     let mut days = Vec::new();
     for row in context.db.fetch(&by_day, params![&asked.site_id, &plant.id, start, end]).await? {
-        let (day, hours, baseline) = (api::timestamp(row.get::<i64>(0)? * DAY), row.get(1)?, row.get(2)?);
-        days.push(Saving { day, hours, baseline, estimate: row.get(3)?, low: row.get(4)?, high: row.get(5)? });
+        let DaySums { day_number, hours, baseline, saved, low, high } = row;
+        days.push(Saving { day: api::timestamp(day_number * DAY), hours, baseline, estimate: saved, low, high });
     }
     let sum = |part: fn(&Saving) -> f64| days.iter().map(part).fold(0.0, |sum, value| sum + value);
     let total = Saving {

@@ -8,14 +8,48 @@ use domain::{
     Micros,
     time::{SECOND, now},
 };
-use store::{Db, Row, Transaction, params};
+use store::{Db, Transaction, params};
 
 /// A running job whose process has been silent for this long is taken by another.
 const ABANDONED_AFTER: Micros = 30 * SECOND;
 /// A job that has outlived this many processes may be what ends them.
 pub const MOST_ATTEMPTS: i64 = 3;
 
-const COLUMNS: &str = "job_id, plant_id, state, progress, started_by, started, message, model_id, activated";
+store::row!(
+    struct ListedJob {
+        job_id: String,
+        plant_id: String,
+        state: String,
+        progress: f64,
+        started_by: String,
+        started: Micros,
+        message: String,
+        model_id: String,
+        activated: bool,
+    }
+);
+
+store::row!(
+    struct WaitingJob {
+        job_id: String,
+        attempt: i64,
+    }
+);
+
+store::row!(
+    struct JobOrder {
+        started_by: String,
+        request: Vec<u8>,
+    }
+);
+
+store::row!(
+    struct RetrainingRequest {
+        site_id: String,
+        plant_id: String,
+        reason: String,
+    }
+);
 
 /// A job that this process has taken.
 pub struct Taken {
@@ -50,12 +84,12 @@ pub async fn queue(
 
 /// Makes jobs of the optimizer's requests for a challenger.
 pub async fn queue_requested(db: &Db) -> store::Result<()> {
-    if db.fetch_optional("SELECT site_id FROM retraining_requests LIMIT 1", params![]).await?.is_some() {
+    if db.exists("SELECT 1 FROM retraining_requests LIMIT 1", params![]).await? {
         let mut tx = db.begin().await?;
-        for row in tx.fetch("DELETE FROM retraining_requests RETURNING site_id, plant_id, reason", params![]).await? {
-            let request =
-                StartPlantTrainingRequest { site_id: row.get(0)?, plant_id: row.get(1)?, ..Default::default() };
-            queue(&mut tx, "continual learning", &row.get::<String>(2)?, &request).await?;
+        for row in tx.fetch("DELETE FROM retraining_requests RETURNING {columns}", params![]).await? {
+            let RetrainingRequest { site_id, plant_id, reason } = row;
+            let request = StartPlantTrainingRequest { site_id, plant_id, ..Default::default() };
+            queue(&mut tx, "continual learning", &reason, &request).await?;
         }
         tx.commit().await?;
     }
@@ -64,16 +98,22 @@ pub async fn queue_requested(db: &Db) -> store::Result<()> {
 
 /// Takes the job that has waited longest, those that people started before the others.
 pub async fn take(db: &Db) -> anyhow::Result<Option<Taken>> {
-    let waiting = "SELECT job_id, attempt FROM plant_trainings WHERE state IN ('queued', 'running') AND heard < $1
+    let waiting = "SELECT {columns} FROM plant_trainings WHERE state IN ('queued', 'running') AND heard < $1
                    ORDER BY started_by = 'continual learning', started LIMIT 1";
-    let Some(row) = db.fetch_optional(waiting, params![now() - ABANDONED_AFTER]).await? else { return Ok(None) };
-    let (job_id, attempt) = (row.get::<String>(0)?, row.get::<i64>(1)? + 1);
+    let Some(job) = db.fetch_optional::<WaitingJob>(waiting, params![now() - ABANDONED_AFTER]).await? else {
+        return Ok(None);
+    };
+    let job_id = job.job_id;
+    let attempt = job.attempt + 1;
     let take = "UPDATE plant_trainings SET state = 'running', attempt = $2, heard = $3
-                WHERE job_id = $1 AND attempt = $2 - 1 AND state IN ('queued', 'running') RETURNING started_by, request";
+                WHERE job_id = $1 AND attempt = $2 - 1 AND state IN ('queued', 'running') RETURNING {columns}";
     let mut tx = db.begin().await?;
-    let Some(row) = tx.fetch_optional(take, params![&job_id, attempt, now()]).await? else { return Ok(None) };
+    let Some(JobOrder { started_by, request }) = tx.fetch_optional(take, params![&job_id, attempt, now()]).await?
+    else {
+        return Ok(None);
+    };
     tx.commit().await?;
-    Ok(Some(Taken { job_id, attempt, started_by: row.get(0)?, request: Message::decode(&*row.get::<Vec<u8>>(1)?)? }))
+    Ok(Some(Taken { job_id, attempt, started_by, request: Message::decode(&*request)? }))
 }
 
 impl Taken {
@@ -112,32 +152,32 @@ pub async fn cancel(db: &Db, who: &str, site_id: &str, job_id: &str) -> store::R
 }
 
 pub async fn get(db: &Db, site_id: &str, job_id: &str) -> Result<PlantTraining, tonic::Status> {
-    let sql = format!("SELECT {COLUMNS} FROM plant_trainings WHERE site_id = $1 AND job_id = $2");
-    let row = db.fetch_optional(&sql, params![site_id, job_id]).await?;
-    Ok(describe(&row.ok_or_else(|| tonic::Status::not_found(format!("site {site_id:?} has no job {job_id:.80}")))?)?)
+    let sql = "SELECT {columns} FROM plant_trainings WHERE site_id = $1 AND job_id = $2";
+    let job = db.fetch_optional(sql, params![site_id, job_id]).await?;
+    job.map(describe).ok_or_else(|| tonic::Status::not_found(format!("site {site_id:?} has no job {job_id:.80}")))
 }
 
 pub async fn list(db: &Db, site_id: &str) -> store::Result<Vec<PlantTraining>> {
-    let sql = format!("SELECT {COLUMNS} FROM plant_trainings WHERE site_id = $1 ORDER BY started DESC LIMIT 100");
-    db.fetch(&sql, params![site_id]).await?.iter().map(describe).collect()
+    let sql = "SELECT {columns} FROM plant_trainings WHERE site_id = $1 ORDER BY started DESC LIMIT 100";
+    Ok(db.fetch(sql, params![site_id]).await?.into_iter().map(describe).collect())
 }
 
 pub async fn expire(db: &Db, before: Micros) -> store::Result<()> {
     let expire = "DELETE FROM plant_trainings WHERE started < $1 AND state NOT IN ('queued', 'running')";
-    db.execute(expire, params![before]).await.map(drop)
+    db.patient().execute(expire, params![before]).await.map(drop)
 }
 
-fn describe(row: &Row) -> store::Result<PlantTraining> {
-    let state = format!("PLANT_TRAINING_STATE_{}", row.get::<String>(2)?.to_uppercase());
-    Ok(PlantTraining {
-        job_id: row.get(0)?,
-        plant_id: row.get(1)?,
+fn describe(job: ListedJob) -> PlantTraining {
+    let state = format!("PLANT_TRAINING_STATE_{}", job.state.to_uppercase());
+    PlantTraining {
+        job_id: job.job_id,
+        plant_id: job.plant_id,
         state: PlantTrainingState::from_str_name(&state).unwrap_or_default().into(),
-        progress: row.get(3)?,
-        started_by: row.get(4)?,
-        start_time: api::timestamp(row.get(5)?),
-        message: row.get(6)?,
-        model_id: row.get(7)?,
-        activated: row.get(8)?,
-    })
+        progress: job.progress,
+        started_by: job.started_by,
+        start_time: api::timestamp(job.started),
+        message: job.message,
+        model_id: job.model_id,
+        activated: job.activated,
+    }
 }

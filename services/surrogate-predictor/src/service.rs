@@ -5,7 +5,7 @@ use api::{
     request::{at_most, invalid},
     v1::{surrogate_service_server::SurrogateService, *},
 };
-use runtime::{Action, Context, audit};
+use runtime::{Action, Context, ModelFile, audit};
 use surrogate::{Estimate, Model};
 use tonic::{Request, Response, Status};
 
@@ -49,8 +49,10 @@ impl SurrogateService for Predictor {
         let GetEnsembleRequest { site_id, model_id } = request.get_ref();
         self.context.authorize(&request, Action::Read, site_id).await?;
         match self.context.models.file(site_id, model_id).await? {
-            (kind, file) if kind == MODELS.name => Ok(Response::new(GetEnsembleResponse { file })),
-            (kind, _) => Err(Status::not_found(format!("model {model_id} is a {kind} model, not an ensemble"))),
+            ModelFile { kind, file, .. } if kind == MODELS.name => Ok(Response::new(GetEnsembleResponse { file })),
+            ModelFile { kind, .. } => {
+                Err(Status::not_found(format!("model {model_id} is a {kind} model, not an ensemble")))
+            }
         }
     }
 

@@ -19,6 +19,13 @@ use crate::{MODELS, jobs::Ended};
 /// A challenger learns from this many of the latest records, and from what the model in force remembers.
 const LATEST_RECORDS: u32 = 1500;
 
+store::row!(
+    struct StoredRecord {
+        time: Micros,
+        record: Vec<u8>,
+    }
+);
+
 pub struct Training {
     site: Arc<AppliedSite>,
     plant: Plant,
@@ -101,12 +108,11 @@ impl Training {
 }
 
 async fn stored_records(context: &Context, site_id: &str, plant: &Plant) -> anyhow::Result<Records> {
-    let latest =
-        "SELECT time, record FROM plant_records WHERE site_id = $1 AND plant_id = $2 ORDER BY time DESC LIMIT $3";
+    let latest = "SELECT {columns} FROM plant_records WHERE site_id = $1 AND plant_id = $2 ORDER BY time DESC LIMIT $3";
     let (mut times, mut values) = (Vec::new(), Vec::new());
-    for row in context.db.fetch(latest, params![site_id, &plant.id, LATEST_RECORDS]).await? {
-        let record = PlantInputs::decode(&*row.get::<Vec<u8>>(1)?)?;
-        times.push(row.get(0)?);
+    for row in context.db.fetch::<StoredRecord>(latest, params![site_id, &plant.id, LATEST_RECORDS]).await? {
+        let record = PlantInputs::decode(&*row.record)?;
+        times.push(row.time);
         values.extend(plant.ordered(&record.values));
     }
     Ok(Records::new(plant, values)?.timed(times))
@@ -116,7 +122,7 @@ async fn champion(context: &Context, site_id: &str, plant: &Plant) -> anyhow::Re
     let Some(model_id) = context.models.active(site_id, &plant.id).await? else { return Ok(None) };
     let model = context.models.load(&model_id, Model::from_bytes).await?;
     let first = "SELECT time FROM plant_records WHERE site_id = $1 AND plant_id = $2 ORDER BY time LIMIT 1";
-    let since = context.db.fetch_optional(first, params![site_id, &plant.id]).await?.map_or(Ok(0), |row| row.get(0))?;
+    let since = context.db.fetch_optional(first, params![site_id, &plant.id]).await?.unwrap_or(0);
     // One that no longer fits the plant's description has nothing to defend.
     Ok(model.fitted_to(plant).is_ok().then_some(Champion { model_id, model, since }))
 }

@@ -9,7 +9,7 @@ use runtime::{Caller, Context, audit};
 use store::{Value, params};
 use tonic::Status;
 
-use super::{COLUMNS, describe};
+use super::StoredAlarm;
 use crate::{chain::ledger, one_line};
 
 pub async fn list(
@@ -47,12 +47,12 @@ pub async fn list(
     }
     let size = if asked.page_size == 0 { 1000 } else { asked.page_size.min(50_000) };
     let sql = format!(
-        "SELECT {COLUMNS} FROM alarms AS a LEFT JOIN sites USING (site_id) WHERE {}
+        "SELECT {{columns}} FROM alarms AS a LEFT JOIN sites USING (site_id) WHERE {}
          ORDER BY a.raised DESC, a.site_id DESC, a.alarm_id DESC LIMIT {}",
         wanted.join(" AND "),
         bind(size.into())
     );
-    let alarms = context.db.fetch(&sql, values).await?.iter().map(describe).collect::<store::Result<Vec<_>>>()?;
+    let alarms: Vec<_> = context.db.fetch(&sql, values).await?.into_iter().map(StoredAlarm::describe).collect();
     let place = |alarm: &v1::Alarm| format!("{}/{}/{}", micros(alarm.raise_time), alarm.site_id, alarm.alarm_id);
     Ok(v1::ListAlarmsResponse { next_page_token: request::next_page(&alarms, size as usize, place), alarms })
 }
@@ -80,9 +80,9 @@ pub async fn acknowledge(
     let acknowledge = "UPDATE alarms SET written = $3, acknowledged = $3, acknowledged_by = $4, note = $5
                        WHERE site_id = $1 AND alarm_id = $2 AND acknowledged IS NULL";
     let first = tx.execute(acknowledge, params![site_id, id, links.written, who, &note]).await? == 1;
-    let sql = format!("SELECT {COLUMNS} FROM alarms AS a WHERE site_id = $1 AND alarm_id = $2");
-    let row = tx.fetch_optional(&sql, params![site_id, id]).await?;
-    let alarm = describe(&row.ok_or_else(|| Status::not_found(format!("site {site_id:?} has no alarm {id}")))?)?;
+    let sql = "SELECT {columns} FROM alarms WHERE site_id = $1 AND alarm_id = $2";
+    let alarm = tx.fetch_optional(sql, params![site_id, id]).await?.map(StoredAlarm::describe);
+    let alarm = alarm.ok_or_else(|| Status::not_found(format!("site {site_id:?} has no alarm {id}")))?;
     if first {
         ledger::ALARM.note(&mut tx, &mut links, site_id, id).await?;
         links.finish(&mut tx).await?;

@@ -12,5 +12,5 @@ mod uplinks;
 
 pub use desk::Desk;
 pub use equipment::Equipment;
-pub use rows::{COLUMNS, Recorder, describe};
+pub use rows::{Recorder, StoredAlarm};
 pub use uplinks::Uplinks;

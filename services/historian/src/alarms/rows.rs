@@ -6,36 +6,64 @@ use api::{timestamp, v1};
 use domain::{Micros, time::HOUR};
 use emissions::alarm::{self, Change};
 use runtime::{AppliedSite, Context};
-use store::{Row, Transaction, Value, params};
+use store::{Transaction, Value, params};
 
 use super::Desk;
-use crate::chain::{Extension, ledger};
+use crate::chain::ledger::{self, Ledger};
 
 /// A site whose clock is slow never catches up, and is told all the same.
 const LONGEST_HOLD: Micros = HOUR;
 
-/// What [`describe`] reads, from `alarms AS a`.
-pub const COLUMNS: &str =
-    "a.site_id, a.alarm_id, a.subject_id, a.kind, a.critical, a.message, a.raised, a.cleared, a.past,
-                           a.acknowledged_by, a.acknowledged, a.note";
+store::row!(
+    pub struct StoredAlarm {
+        pub site_id: String,
+        pub alarm_id: i64,
+        pub written: Micros,
+        pub subject_id: String,
+        pub kind: String,
+        pub critical: bool,
+        pub message: String,
+        pub raised: Micros,
+        pub cleared: Option<Micros>,
+        pub past: bool,
+        pub acknowledged_by: String,
+        pub acknowledged: Option<Micros>,
+        pub note: String,
+    }
+);
 
-pub fn describe(row: &Row) -> store::Result<v1::Alarm> {
-    let kind: String = row.get(3)?;
-    Ok(v1::Alarm {
-        site_id: row.get(0)?,
-        alarm_id: row.get(1)?,
-        subject_id: row.get(2)?,
-        title: alarm::title(&kind),
-        kind,
-        severity: if row.get(4)? { v1::Severity::Critical } else { v1::Severity::Warning }.into(),
-        message: row.get(5)?,
-        raise_time: timestamp(row.get(6)?),
-        clear_time: row.get::<Option<Micros>>(7)?.and_then(timestamp),
-        past: row.get(8)?,
-        acknowledged_by: row.get(9)?,
-        acknowledge_time: row.get::<Option<Micros>>(10)?.and_then(timestamp),
-        note: row.get(11)?,
-    })
+store::row!(
+    struct OpenAlarm {
+        alarm_id: i64,
+        message: String,
+    }
+);
+
+store::row!(
+    struct HeldDigest {
+        site_id: String,
+        created: Micros,
+    }
+);
+
+impl StoredAlarm {
+    pub fn describe(self) -> v1::Alarm {
+        v1::Alarm {
+            site_id: self.site_id,
+            alarm_id: self.alarm_id,
+            subject_id: self.subject_id,
+            title: alarm::title(&self.kind),
+            kind: self.kind,
+            severity: if self.critical { v1::Severity::Critical } else { v1::Severity::Warning }.into(),
+            message: self.message,
+            raise_time: timestamp(self.raised),
+            clear_time: self.cleared.and_then(timestamp),
+            past: self.past,
+            acknowledged_by: self.acknowledged_by,
+            acknowledge_time: self.acknowledged.and_then(timestamp),
+            note: self.note,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -58,11 +86,12 @@ impl Recorder {
                 self.write(tx, &mut links, &site.id, &site.group, &change, past).await?;
             }
         }
-        let held = "SELECT site_id, MIN(created) FROM notices WHERE past AND site_id IN ({keys}) GROUP BY site_id";
-        for digest in tx.fetch_by_keys(held, &draining).await? {
-            let due = (links.written + self.digest_after).min(digest.get::<Micros>(1)? + LONGEST_HOLD);
+        let held = "SELECT site_id, MIN(created) AS created FROM notices
+                    WHERE past AND site_id IN ({keys}) GROUP BY site_id";
+        for digest in tx.fetch_by_keys::<HeldDigest>(held, &draining).await? {
+            let due = (links.written + self.digest_after).min(digest.created + LONGEST_HOLD);
             let hold = "UPDATE notices SET due = $1 WHERE site_id = $2 AND past";
-            tx.execute(hold, params![due, digest.get::<String>(0)?]).await?;
+            tx.execute(hold, params![due, digest.site_id]).await?;
         }
         links.finish(tx).await
     }
@@ -78,7 +107,7 @@ impl Recorder {
     async fn write(
         self,
         tx: &mut Transaction,
-        links: &mut Extension,
+        links: &mut Ledger,
         site_id: &str,
         group_id: &str,
         change: &Change,
@@ -86,23 +115,38 @@ impl Recorder {
     ) -> store::Result<()> {
         let Change { kind, subject, message, raised, cleared, .. } = change;
         let (now, critical) = (links.written, alarm::is_critical(kind));
-        let open = "SELECT alarm_id, message FROM alarms WHERE site_id = $1 AND kind = $2 AND subject_id = $3 AND cleared IS NULL";
-        let id: i64 = match (tx.fetch_optional(open, params![site_id, kind, subject]).await?, cleared) {
+        let open =
+            "SELECT {columns} FROM alarms WHERE site_id = $1 AND kind = $2 AND subject_id = $3 AND cleared IS NULL";
+        let id: i64 = match (tx.fetch_optional::<OpenAlarm>(open, params![site_id, kind, subject]).await?, cleared) {
             (Some(open), Some(cleared)) => {
                 let clear = "UPDATE alarms SET written = $3, cleared = $4 WHERE site_id = $1 AND alarm_id = $2";
-                tx.execute(clear, params![site_id, open.get::<i64>(0)?, now, *cleared]).await?;
-                open.get(0)?
+                tx.execute(clear, params![site_id, open.alarm_id, now, *cleared]).await?;
+                open.alarm_id
             }
-            (Some(open), None) if open.get::<String>(1)? != *message => {
+            (Some(open), None) if open.message != *message => {
                 let widen = "UPDATE alarms SET written = $3, message = $4, acknowledged_by = '', acknowledged = NULL
                              WHERE site_id = $1 AND alarm_id = $2";
-                tx.execute(widen, params![site_id, open.get::<i64>(0)?, now, message]).await?;
-                open.get(0)?
+                tx.execute(widen, params![site_id, open.alarm_id, now, message]).await?;
+                open.alarm_id
             }
             (None, None) => {
                 let id = ledger::ALARM.next_id(tx, site_id).await?;
-                let raise = "INSERT INTO alarms VALUES ($1, $2, $3, $4, $5, $6, $7, $8, NULL, $9, '', NULL, '')";
-                tx.execute(raise, params![site_id, id, now, subject, kind, critical, message, *raised, past]).await?;
+                let alarm = StoredAlarm {
+                    site_id: site_id.to_owned(),
+                    alarm_id: id,
+                    written: now,
+                    subject_id: subject.clone(),
+                    kind: kind.clone(),
+                    critical,
+                    message: message.clone(),
+                    raised: *raised,
+                    cleared: None,
+                    past,
+                    acknowledged_by: String::new(),
+                    acknowledged: None,
+                    note: String::new(),
+                };
+                tx.insert("alarms", vec![alarm]).await?;
                 id
             }
             // Another replica was first.
@@ -111,7 +155,8 @@ impl Recorder {
         ledger::ALARM.note(tx, links, site_id, id).await?;
 
         // While the centre hears nobody, everybody's site is unwatched, so an outage goes to all.
-        let tell = "INSERT INTO notices SELECT MIN(recipient_id), $1, $2, 1, $3, $4, $5 FROM recipients
+        let tell = "INSERT INTO notices (recipient_id, site_id, alarm_id, version, past, created, due)
+                    SELECT MIN(recipient_id), $1, $2, 1, $3, $4, $5 FROM recipients
                     WHERE ($1 = '' OR site_id = $1 OR (site_id = '' AND group_id IN ('', $6)))
                     AND ($7 OR NOT critical_only) GROUP BY address
                     ON CONFLICT (recipient_id, site_id, alarm_id) DO UPDATE SET version = notices.version + 1";

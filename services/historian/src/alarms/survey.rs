@@ -68,12 +68,13 @@ impl Survey {
 async fn report(context: &Context, recorder: Recorder, outage: bool) -> store::Result<()> {
     let now = now();
     if outage {
-        let renew =
-            "INSERT INTO counters VALUES ('outage', $1) ON CONFLICT (name) DO UPDATE SET value = excluded.value";
+        let renew = "INSERT INTO counters (name, value) VALUES ('outage', $1)
+                     ON CONFLICT (name) DO UPDATE SET value = excluded.value";
         context.db.execute(renew, params![now]).await?;
     }
-    let open = "SELECT value FROM alarms, counters WHERE site_id = '' AND cleared IS NULL AND name = 'outage'";
-    let renewed = context.db.fetch_optional(open, params![]).await?.map(|row| row.get::<Micros>(0)).transpose()?;
+    let open =
+        "SELECT value FROM alarms, counters WHERE site_id = '' AND kind = $1 AND cleared IS NULL AND name = 'outage'";
+    let renewed: Option<Micros> = context.db.fetch_optional(open, params![CENTRAL_OUTAGE]).await?;
     let mut change = Change { kind: CENTRAL_OUTAGE.to_owned(), raised: now, time: now, ..Change::default() };
     match (outage, renewed) {
         (true, None) => change.message = "most gateways fell silent together: check the hub and its network".to_owned(),

@@ -5,5 +5,5 @@ mod rows;
 mod stage;
 mod writer;
 
-pub use rows::{COLUMNS, Revision, Selection, monitored_since};
+pub use rows::{Revision, Selection, StoredAverage, monitored_since};
 pub use stage::{Averaging, STAGE};

@@ -5,15 +5,51 @@ use domain::{
     site::{Period, Point},
 };
 use emissions::{Average, Band, Span, Status};
-use store::{Db, Row, Value, params};
+use store::{Db, Value, params};
 
-use crate::chain::{Chained, Columns};
+use crate::chain::Chained;
 
-pub const COLUMNS: Columns = Columns(
-    "site_id:t sequence:i written:i point_id:t start_time:i end_time:i revision:i reason:t status:t unit:t solvent:t
-     model_id:t mean:r value_count:i uncertain_count:i at_least:f limit_value:r emitted_kg:r availability:r
-     band_count:i band_mean:r band_low:r band_high:r band_least:r band_most:r tally:b",
+store::row!(
+    /// The hash chain covers these columns in this order, so a new column needs a struct of its own.
+    pub struct StoredAverage {
+        pub point_id: String,
+        pub start_time: Micros,
+        pub end_time: Micros,
+        pub revision: u32,
+        pub reason: String,
+        pub status: String,
+        pub unit: String,
+        pub solvent: String,
+        pub model_id: String,
+        pub mean: Option<f64>,
+        pub value_count: u32,
+        pub uncertain_count: u32,
+        pub at_least: bool,
+        pub limit_value: Option<f64>,
+        pub emitted_kg: Option<f64>,
+        pub availability: Option<f64>,
+        pub band_count: u32,
+        pub band_mean: Option<f64>,
+        pub band_low: Option<f64>,
+        pub band_high: Option<f64>,
+        pub band_least: Option<f64>,
+        pub band_most: Option<f64>,
+        pub tally: Vec<u8>,
+    }
 );
+
+impl StoredAverage {
+    fn band(&self) -> Option<Band> {
+        Some(Band {
+            values: Some(self.band_count).filter(|values| *values > 0)?,
+            mean: self.band_mean?,
+            low: self.band_low?,
+            high: self.band_high?,
+            least: self.band_least?,
+            most: self.band_most?,
+        })
+    }
+}
 
 /// One revision of an average.
 #[derive(Clone, Debug)]
@@ -31,49 +67,58 @@ pub struct Revision {
 }
 
 impl Revision {
-    /// The columns from `point_id` to `tally`.
-    pub fn into_values(self, point_id: &str) -> Vec<Value> {
+    pub fn into_row(self, point_id: &str) -> StoredAverage {
         let Average { span, status, mean, values, uncertain, at_least, limit, emitted_kg, band } = self.average;
-        let reason = if self.number > 1 { "late readings" } else { "" };
-        let mut row = params![point_id, span.start, span.end, self.number, reason, status.as_str()];
-        row.extend(params![
-            self.unit.symbol(),
-            self.solvent.name,
-            self.model_id,
-            mean,
-            values,
-            uncertain,
+        // SQLite stores NaN as NULL, and the row would no longer match its hash.
+        let storable = |value: Option<f64>| value.filter(|value| !value.is_nan());
+        StoredAverage {
+            point_id: point_id.to_owned(),
+            start_time: span.start,
+            end_time: span.end,
+            revision: self.number,
+            reason: if self.number > 1 { "late readings" } else { "" }.to_owned(),
+            status: status.as_str().to_owned(),
+            unit: self.unit.symbol().to_owned(),
+            solvent: self.solvent.name.to_owned(),
+            model_id: self.model_id,
+            mean: storable(mean),
+            value_count: values,
+            uncertain_count: uncertain,
             at_least,
-            limit
-        ]);
-        row.extend(params![emitted_kg, self.availability, band.map_or(0, |band| band.values)]);
-        let band = band.map_or([None; 5], |band| [band.mean, band.low, band.high, band.least, band.most].map(Some));
-        row.extend(band.map(Value::from));
-        row.push(self.tally.into());
-        row
+            limit_value: storable(limit),
+            emitted_kg: storable(emitted_kg),
+            availability: storable(self.availability),
+            band_count: band.map_or(0, |band| band.values),
+            band_mean: storable(band.map(|band| band.mean)),
+            band_low: storable(band.map(|band| band.low)),
+            band_high: storable(band.map(|band| band.high)),
+            band_least: storable(band.map(|band| band.least)),
+            band_most: storable(band.map(|band| band.most)),
+            tally: self.tally,
+        }
     }
 
-    fn from_row(row: &Row) -> store::Result<Self> {
-        let count = |column| row.get::<i64>(column).map(|count| count as u32);
-        let band = |values| {
-            let (mean, low, high) = (row.get(14)?, row.get(15)?, row.get(16)?);
-            store::Result::Ok(Band { values, mean, low, high, least: row.get(17)?, most: row.get(18)? })
-        };
+    fn from_row(row: StoredAverage) -> Self {
         let average = Average {
-            span: Span { start: row.get(0)?, end: row.get(1)? },
-            status: Status::named(&row.get::<String>(3)?).unwrap_or(Status::NoData),
-            mean: row.get(6)?,
-            values: count(7)?,
-            uncertain: count(8)?,
-            at_least: row.get(9)?,
-            limit: row.get(10)?,
-            emitted_kg: row.get(11)?,
-            band: Some(count(13)?).filter(|values| *values > 0).map(band).transpose()?,
+            span: Span { start: row.start_time, end: row.end_time },
+            status: Status::named(&row.status).unwrap_or(Status::NoData),
+            mean: row.mean,
+            values: row.value_count,
+            uncertain: row.uncertain_count,
+            at_least: row.at_least,
+            limit: row.limit_value,
+            emitted_kg: row.emitted_kg,
+            band: row.band(),
         };
-        let unit = row.get::<String>(4)?.parse().unwrap_or_default();
-        let solvent = row.get::<String>(5)?.parse().unwrap_or_default();
-        let (availability, tally, model_id) = (row.get(12)?, row.get(19)?, row.get(20)?);
-        Ok(Self { average, number: count(2)?, unit, solvent, model_id, availability, tally })
+        Self {
+            average,
+            number: row.revision,
+            unit: row.unit.parse().unwrap_or_default(),
+            solvent: row.solvent.parse().unwrap_or_default(),
+            model_id: row.model_id,
+            availability: row.availability,
+            tally: row.tally,
+        }
     }
 
     pub fn in_unit(&self, unit: Unit) -> Average {
@@ -99,11 +144,11 @@ impl<'a> Selection<'a> {
     }
 
     pub async fn fetch(self, db: &Db) -> store::Result<Vec<Revision>> {
-        db.fetch(&self.sql(), self.parameters()).await?.iter().map(Revision::from_row).collect()
+        Ok(db.fetch(&self.sql(), self.parameters()).await?.into_iter().map(Revision::from_row).collect())
     }
 
     pub async fn fetch_in(self, tx: &mut store::Transaction) -> store::Result<Vec<Revision>> {
-        tx.fetch(&self.sql(), self.parameters()).await?.iter().map(Revision::from_row).collect()
+        Ok(tx.fetch(&self.sql(), self.parameters()).await?.into_iter().map(Revision::from_row).collect())
     }
 
     /// In the point's present unit.
@@ -115,9 +160,8 @@ impl<'a> Selection<'a> {
         let (view, table) = (if self.all_revisions { "" } else { "current_" }, Chained::Averages(self.period).table());
         let above = if self.only_above_limit { "AND mean > limit_value" } else { "" };
         format!(
-            "SELECT start_time, end_time, revision, status, unit, solvent, mean, value_count, uncertain_count, at_least,
-             limit_value, emitted_kg, availability, band_count, band_mean, band_low, band_high, band_least, band_most,
-             tally, model_id FROM {view}{table} WHERE site_id = $1 AND point_id = $2 AND start_time >= $3 AND start_time < $4 {above}
+            "SELECT {{columns}} FROM {view}{table}
+             WHERE site_id = $1 AND point_id = $2 AND start_time >= $3 AND start_time < $4 {above}
              ORDER BY start_time, revision LIMIT $5"
         )
     }
@@ -130,5 +174,5 @@ impl<'a> Selection<'a> {
 /// The start of a point's first stored hour.
 pub async fn monitored_since(db: &Db, site_id: &str, point_id: &str) -> store::Result<Option<Micros>> {
     let sql = "SELECT MIN(start_time) FROM hour_averages WHERE site_id = $1 AND point_id = $2";
-    db.fetch(sql, params![site_id, point_id]).await?[0].get(0)
+    db.fetch_one(sql, params![site_id, point_id]).await
 }

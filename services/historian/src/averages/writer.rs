@@ -81,7 +81,7 @@ pub async fn write(tx: &mut Transaction, mut backlogs: Vec<(&str, &str, &mut Bac
             }
             let sites: Vec<_> = revisions.iter().map(|revision| revision.0).collect();
             let mut rows = Extension::begin(tx, Chained::Averages(period), &sites, now()).await?;
-            revisions.into_iter().for_each(|(site_id, point_id, new)| rows.push(site_id, new.into_values(point_id)));
+            revisions.into_iter().for_each(|(site_id, point_id, new)| rows.push(site_id, new.into_row(point_id)));
             rows.finish(tx).await?;
         }
         backlogs.retain(|(_, _, backlog)| !backlog.unwritten.is_empty());

@@ -10,14 +10,14 @@ pub mod retention;
 mod tests;
 pub mod verify;
 
-use std::{collections::BTreeMap, fmt, str::FromStr};
+use std::{collections::BTreeMap, fmt, marker::PhantomData, str::FromStr};
 
 use domain::{Micros, site::Period};
 use pipeline::{Topic, archive};
 use sha2::{Digest, Sha256};
-use store::{Row, Transaction, Value, params};
+use store::{FromRow, IntoValues, Row, Transaction, Value};
 
-use crate::averages;
+use crate::averages::StoredAverage;
 
 pub type Hash = [u8; 32];
 
@@ -33,10 +33,13 @@ impl Head {
     fn written(self) -> Micros {
         Micros::from_be_bytes(std::array::from_fn(|index| self.hash[index]))
     }
+}
 
-    /// From a row that begins with a sequence number and a hash.
+impl FromRow for Head {
+    const COLUMNS: &[&str] = &["sequence", "chain"];
+
     fn from_row(row: &Row) -> store::Result<Self> {
-        Ok(Self { sequence: row.get(0)?, hash: row.get::<Vec<u8>>(1)?.try_into().unwrap_or_default() })
+        Ok(Self { sequence: row.get("sequence")?, hash: row.get::<Vec<u8>>("chain")?.try_into().unwrap_or_default() })
     }
 }
 
@@ -71,30 +74,47 @@ impl<'de> serde::Deserialize<'de> for Head {
     }
 }
 
-/// A table's columns as `name:type`, where the type is the first letter of integer, real, text, flag or bytes.
-#[derive(Clone, Copy)]
-pub struct Columns(pub &'static str);
+store::row!(
+    /// How every row of averages and of the ledger begins.
+    struct Numbered {
+        site_id: String,
+        sequence: i64,
+        written: Micros,
+    }
+);
 
-impl Columns {
-    fn each(self) -> impl Iterator<Item = (&'static str, &'static str)> {
-        self.0.split_whitespace().filter_map(|column| column.split_once(':'))
+store::row!(
+    /// A row of `chain_heads`.
+    struct StoredHead {
+        chained: String,
+        site_id: String,
+        sequence: i64,
+        chain: Vec<u8>,
+    }
+);
+
+impl StoredHead {
+    fn new(table: &str, site_id: &str, head: Head) -> Self {
+        Self {
+            chained: table.to_owned(),
+            site_id: site_id.to_owned(),
+            sequence: head.sequence,
+            chain: head.hash.to_vec(),
+        }
     }
 
-    fn names(self) -> String {
-        self.each().map(|(name, _)| name).collect::<Vec<_>>().join(", ")
+    fn head(&self) -> Head {
+        Head { sequence: self.sequence, hash: self.chain[..].try_into().unwrap_or_default() }
     }
+}
 
-    /// The values of a row in which these columns begin at `first`.
-    fn read(self, row: &Row, first: usize) -> store::Result<Vec<Value>> {
-        let read = |((_, kind), column)| match kind {
-            "i" => row.get(column).map(Value::Integer),
-            "r" => row.get(column).map(Value::Real),
-            "t" => row.get(column).map(Value::Text),
-            "f" => row.get(column).map(Value::Boolean),
-            _ => row.get(column).map(Value::Bytes),
-        };
-        self.each().zip(first..).map(read).collect()
-    }
+/// A row's values up to its `chain`, and what that must be.
+fn link_of<T: IntoValues>(previous: &Hash, numbered: Numbered, content: T) -> (Vec<Value>, Hash) {
+    let written = numbered.written;
+    let mut values = numbered.into_values();
+    values.extend(content.into_values());
+    let hash = archive::dated(digest(previous, &values), written);
+    (values, hash)
 }
 
 /// SHA-256 over `previous` and each value: a zero byte for NULL, or else a one, its length and its bytes.
@@ -146,63 +166,54 @@ impl Chained {
         if matches!(self, Self::Chunks(_)) { "last_position" } else { "sequence" }
     }
 
-    /// Those that the chain covers.
-    fn columns(self) -> Columns {
+    /// All that checking a row takes.
+    fn column_list(self) -> String {
         match self {
-            Self::Chunks(_) => {
-                Columns("last_position:i written:i sequence:i first_time:i last_time:i kinds:i records:b")
-            }
-            Self::Averages(_) => averages::COLUMNS,
-            Self::Ledger => Columns("site_id:t sequence:i written:i kind:t record_id:i content:t"),
+            Self::Chunks(_) => archive::Chunk::column_list(),
+            Self::Averages(_) => <(Numbered, StoredAverage)>::column_list() + ", chain",
+            Self::Ledger => <(Numbered, ledger::Link)>::column_list() + ", chain",
         }
     }
 
-    /// The hash that a row should have, if its covered columns begin at `first`.
-    fn link(self, previous: &Hash, row: &Row, first: usize) -> store::Result<Hash> {
-        let Self::Chunks(_) = self else {
-            return Ok(archive::dated(digest(previous, &self.columns().read(row, first)?), row.get(first + 2)?));
-        };
-        let chunk = archive::Chunk {
-            last_position: row.get(first)?,
-            written: row.get(first + 1)?,
-            sequence: row.get(first + 2)?,
-            first_time: row.get(first + 3)?,
-            last_time: row.get(first + 4)?,
-            kinds: row.get(first + 5)?,
-            records: row.get(first + 6)?,
-        };
-        Ok(chunk.chain_after(previous))
+    /// The hash that a row should have.
+    fn link(self, previous: &Hash, row: &Row) -> store::Result<Hash> {
+        Ok(match self {
+            Self::Chunks(_) => archive::Chunk::from_row(row)?.chain_after(previous),
+            Self::Averages(_) => link_of(previous, Numbered::from_row(row)?, StoredAverage::from_row(row)?).1,
+            Self::Ledger => link_of(previous, Numbered::from_row(row)?, ledger::Link::from_row(row)?).1,
+        })
     }
 }
 
 /// Some sites' chains in one of the historian's own tables, locked until the transaction ends.
-pub struct Extension {
+pub struct Extension<T> {
     chained: Chained,
     pub written: Micros,
     heads: BTreeMap<String, Head>,
     rows: Vec<Vec<Value>>,
+    content: PhantomData<fn(T)>,
 }
 
-impl Extension {
+impl<T: IntoValues> Extension<T> {
     pub async fn begin(tx: &mut Transaction, chained: Chained, sites: &[&str], written: Micros) -> store::Result<Self> {
         let table = chained.table();
         let mut heads: BTreeMap<_, _> = sites.iter().map(|site| (site.to_string(), Head::default())).collect();
         let keys: Vec<Value> = heads.keys().map(Value::from).collect();
         let lock = format!(
-            "SELECT sequence, chain, site_id FROM chain_heads WHERE chained = '{table}' AND site_id IN ({{keys}})
+            "SELECT {{columns}} FROM chain_heads WHERE chained = '{table}' AND site_id IN ({{keys}})
              ORDER BY site_id {}",
             tx.for_update()
         );
-        let mut rows = tx.fetch_by_keys(&lock, &keys).await?;
+        let mut rows: Vec<StoredHead> = tx.fetch_by_keys(&lock, &keys).await?;
         if rows.len() < keys.len() {
-            let starts = heads.iter().map(|(site, head)| params![&table, site, 0, &head.hash[..]]).collect();
-            tx.insert("INSERT INTO chain_heads VALUES {rows} ON CONFLICT DO NOTHING", starts).await?;
+            let starts = heads.iter().map(|(site, head)| StoredHead::new(&table, site, *head)).collect();
+            tx.insert_new("chain_heads", starts).await?;
             rows = tx.fetch_by_keys(&lock, &keys).await?;
         }
         for row in rows {
-            heads.insert(row.get(2)?, Head::from_row(&row)?);
+            heads.insert(row.site_id.clone(), row.head());
         }
-        Ok(Self { chained, written, heads, rows: Vec::new() })
+        Ok(Self { chained, written, heads, rows: Vec::new(), content: PhantomData })
     }
 
     pub fn head(&self, site: &str) -> Head {
@@ -210,23 +221,21 @@ impl Extension {
     }
 
     /// Adds a row, given its columns between `written` and `chain`, for one of the sites named at the beginning.
-    pub fn push(&mut self, site: &str, values: Vec<Value>) {
+    pub fn push(&mut self, site: &str, content: T) {
         let head = self.heads.get_mut(site).expect("the site was named to `begin`");
         head.sequence += 1;
-        let mut row = params![site, head.sequence, self.written];
-        row.extend(values);
-        head.hash = archive::dated(digest(&head.hash, &row), self.written);
-        row.push(head.hash[..].into());
+        let numbered = Numbered { site_id: site.to_owned(), sequence: head.sequence, written: self.written };
+        let (mut row, hash) = link_of(&head.hash, numbered, content);
+        head.hash = hash;
+        row.push(hash[..].into());
         self.rows.push(row);
     }
 
     pub async fn finish(self, tx: &mut Transaction) -> store::Result<()> {
         let table = self.chained.table();
-        tx.insert(&format!("INSERT INTO {table} VALUES {{rows}}"), self.rows).await?;
-        let heads =
-            self.heads.iter().map(|(site, head)| params![&table, site, head.sequence, &head.hash[..]]).collect();
-        let advance = "INSERT INTO chain_heads VALUES {rows}
-                       ON CONFLICT (chained, site_id) DO UPDATE SET sequence = excluded.sequence, chain = excluded.chain";
-        tx.insert(advance, heads).await
+        let columns = [Numbered::COLUMNS, T::COLUMNS, &["chain"]].concat();
+        tx.insert_values(&table, &columns, self.rows, "").await?;
+        let heads = self.heads.iter().map(|(site, head)| StoredHead::new(&table, site, *head)).collect();
+        tx.upsert("chain_heads", &["chained", "site_id"], heads).await
     }
 }

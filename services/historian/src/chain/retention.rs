@@ -6,7 +6,7 @@ use store::{Db, params};
 
 use super::{
     Chained, Extension, Head,
-    ledger::{self, Anchor},
+    ledger::{self, Anchor, Link},
 };
 
 #[derive(Clone)]
@@ -35,17 +35,18 @@ impl Retention {
             let (table, before) = (chained.table(), Db::expiry_boundary(now - kept));
             let done = "SELECT 1 FROM counters WHERE name = $1 AND value >= $2";
             let progress = params![format!("expired: {table}"), before];
-            if !context.db.fetch(done, progress.clone()).await?.is_empty() {
+            if context.db.exists(done, progress.clone()).await? {
                 continue;
             }
             let owners = "SELECT site_id FROM sites UNION SELECT site_id FROM chain_heads WHERE chained = 'ledger'";
-            for owner in context.db.fetch(owners, params![]).await? {
-                leave_anchor(context, chained, &owner.get::<String>(0)?, before, now).await?;
+            for owner in context.db.fetch::<String>(owners, params![]).await? {
+                leave_anchor(context, chained, &owner, before, now).await?;
             }
             if chained != Chained::Ledger {
                 context.db.expire(&table, "written", before).await?;
             }
-            let note = "INSERT INTO counters VALUES ($1, $2) ON CONFLICT (name) DO UPDATE SET value = excluded.value";
+            let note = "INSERT INTO counters (name, value) VALUES ($1, $2)
+                        ON CONFLICT (name) DO UPDATE SET value = excluded.value";
             context.db.execute(note, progress).await?;
         }
         Ok(())
@@ -66,13 +67,14 @@ async fn leave_anchor(
              (SELECT {order} FROM {table} WHERE site_id = $1 AND written >= $2 ORDER BY {order} LIMIT 1), $3)
          ORDER BY {order} DESC LIMIT 1"
     );
-    let Some(last) = context.db.fetch_optional(&last, params![site, before, i64::MAX]).await? else { return Ok(()) };
-    let last = Head::from_row(&last)?;
+    let Some(last) = context.db.fetch_optional::<Head>(&last, params![site, before, i64::MAX]).await? else {
+        return Ok(());
+    };
     let mut tx = context.db.begin().await?;
     let mut links = Extension::begin(&mut tx, Chained::Ledger, &[site], now).await?;
     let mut anchors = ledger::anchors(context, site).await?;
     anchors.insert(table, Anchor { last, before, made: now });
-    links.push(site, params![ledger::ANCHORS, 0, serde_json::to_string(&anchors).expect("anchors are plain data")]);
+    links.push(site, Link::new(ledger::ANCHORS, 0, serde_json::to_string(&anchors).expect("anchors are plain data")));
     links.finish(&mut tx).await?;
     if chained == Chained::Ledger {
         for expired in ["ledger WHERE", "reports WHERE", "alarms WHERE cleared IS NOT NULL AND"] {

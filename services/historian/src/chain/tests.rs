@@ -3,7 +3,7 @@ use std::sync::Arc;
 use bus::Bus;
 use domain::time::{DAY, now};
 use runtime::{AppliedSite, Context, Deployment};
-use store::Db;
+use store::{Db, params};
 
 use super::{retention::Retention, verify::verify, *};
 
@@ -49,9 +49,9 @@ async fn add_hour(tx: &mut Transaction, written: Micros, mean: f64) {
     tally.add(&emissions::Sample { value: Some(mean), low: Some(-0.0), ..Default::default() });
     let average = emissions::Average::of_minute(emissions::Span::default(), &tally, &Default::default());
     let (unit, solvent, model_id, tally) = Default::default();
-    let revision = averages::Revision { average, number: 1, unit, solvent, model_id, availability: None, tally };
+    let revision = crate::averages::Revision { average, number: 1, unit, solvent, model_id, availability: None, tally };
     let mut rows = Extension::begin(tx, Chained::Averages(Period::Hour), &["a"], written).await.unwrap();
-    rows.push("a", revision.into_values("stack"));
+    rows.push("a", revision.into_row("stack"));
     rows.finish(tx).await.unwrap();
 }
 
@@ -65,7 +65,7 @@ async fn retention_leaves_an_anchor_from_which_the_rest_is_still_checked() {
     assert_eq!(found.problems, [""; 0]);
     assert!(found.anchors[1].starts_with("hour_averages: retention removed the first 2,"), "{found:?}");
     assert!(found.anchors[0].starts_with("ledger: retention removed the first 1,"), "{found:?}");
-    assert_eq!(books.context.db.fetch("SELECT 1 FROM hour_averages", params![]).await.unwrap().len(), 6);
+    assert_eq!(books.context.db.fetch_rows("SELECT 1 FROM hour_averages", params![]).await.unwrap().len(), 6);
 
     books.run("DELETE FROM hour_averages WHERE sequence = 3").await;
     assert_eq!(books.check("").await.problems, ["hour_averages: record 3 was removed"]);
@@ -74,12 +74,13 @@ async fn retention_leaves_an_anchor_from_which_the_rest_is_still_checked() {
 #[tokio::test]
 async fn an_anchor_over_records_that_are_to_be_kept_is_found() {
     let books = Books::new().await;
-    let sixth = books.context.db.fetch("SELECT sequence, chain FROM hour_averages WHERE sequence = 6", params![]).await;
-    let forged = ledger::Anchor { last: Head::from_row(&sixth.unwrap()[0]).unwrap(), before: 1, made: now() };
+    let sixth =
+        books.context.db.fetch_one("SELECT sequence, chain FROM hour_averages WHERE sequence = 6", params![]).await;
+    let forged = ledger::Anchor { last: sixth.unwrap(), before: 1, made: now() };
     let anchors = serde_json::to_string(&ledger::Anchors::from([("hour_averages".to_owned(), forged)])).unwrap();
     let mut tx = books.context.db.begin().await.unwrap();
     let mut links = ledger::open(&mut tx, &["a"]).await.unwrap();
-    links.push("a", params![ledger::ANCHORS, 0, anchors]);
+    links.push("a", ledger::Link::new(ledger::ANCHORS, 0, anchors));
     links.finish(&mut tx).await.unwrap();
     tx.commit().await.unwrap();
     books.run("DELETE FROM hour_averages WHERE sequence <= 6").await;

@@ -8,12 +8,12 @@ use domain::{
     time::{DAY, MINUTE, now, timestamp},
 };
 use runtime::Context;
-use store::{Row, params};
+use store::{FromRow, Row, params};
 use tonic::Status;
 
 use super::{
     Chained, Head,
-    ledger::{self, Anchor, Noted, Seal},
+    ledger::{self, Anchor, Link, Noted, Seal},
     retention::Retention,
 };
 
@@ -68,13 +68,13 @@ impl Check<'_> {
         }
         let mut noted: HashMap<String, BTreeMap<i64, String>> = HashMap::new();
         let read_link = |row: &Row| {
-            let (kind, content): (String, String) = (row.get(7)?, row.get(9)?);
+            let Link { kind, record_id, content } = Link::from_row(row)?;
             if kind == ledger::SEAL {
                 for (table, head) in serde_json::from_str::<Seal>(&content).unwrap_or_default() {
                     promise(promised.entry(table).or_default(), head, "a seal");
                 }
             } else {
-                noted.entry(kind).or_default().insert(row.get(8)?, content);
+                noted.entry(kind).or_default().insert(record_id, content);
             }
             Ok(())
         };
@@ -99,22 +99,20 @@ impl Check<'_> {
         promised: &Promised,
         mut visit: impl FnMut(&Row) -> store::Result<()>,
     ) -> store::Result<i64> {
-        let (table, order, columns) = (chained.table(), chained.order(), chained.columns().names());
+        let (table, order, columns) = (chained.table(), chained.order(), chained.column_list());
         let page = if matches!(chained, Chained::Chunks(_)) { 100 } else { 2000 };
-        let sql = format!(
-            "SELECT sequence, chain, {order}, written, {columns} FROM {table} WHERE site_id = $1 AND {order} > $2
-             ORDER BY {order} LIMIT {page}"
-        );
+        let sql =
+            format!("SELECT {columns} FROM {table} WHERE site_id = $1 AND {order} > $2 ORDER BY {order} LIMIT {page}");
         let (mut previous, mut after, mut seen) = (anchor.last, i64::MIN, 0);
         let mut oldest = None;
         self.keeps_promises(&table, previous, promised);
         self.allows_anchor(chained, anchor, promised);
         loop {
-            let rows = self.context.db.fetch(&sql, params![self.site, after]).await?;
+            let rows = self.context.db.fetch_rows(&sql, params![self.site, after]).await?;
             let Some(last) = rows.last() else { break };
-            (after, seen) = (last.get(2)?, seen + rows.len() as i64);
+            (after, seen) = (last.get(order)?, seen + rows.len() as i64);
             for row in rows {
-                let (stored, written): (_, Micros) = (Head::from_row(&row).unwrap_or_default(), row.get(3)?);
+                let (stored, written): (_, Micros) = (Head::from_row(&row).unwrap_or_default(), row.get("written")?);
                 let name = || format!("{table}: record {}, written {},", stored.sequence, timestamp(written));
                 if stored.sequence <= previous.sequence {
                     let behind_anchor =
@@ -127,7 +125,7 @@ impl Check<'_> {
                 }
                 if stored.sequence > previous.sequence + 1 {
                     self.removed(&table, previous.sequence + 1, stored.sequence - 1);
-                } else if chained.link(&previous.hash, &row, 4).ok() != Some(stored.hash) {
+                } else if chained.link(&previous.hash, &row).ok() != Some(stored.hash) {
                     self.problem(format!("{} was changed", name()));
                 }
                 // A row that cannot be read has just been reported as changed.
@@ -149,7 +147,7 @@ impl Check<'_> {
         }
         // Paging would step over a row that shares its place with the last of a page.
         let count = format!("SELECT COUNT(*) FROM {table} WHERE site_id = $1 AND {order} <= $2");
-        if self.context.db.fetch(&count, params![self.site, after]).await?[0].get::<i64>(0)? > seen {
+        if self.context.db.patient().fetch_one::<i64>(&count, params![self.site, after]).await? > seen {
             self.problem(format!("{table}: a record was added"));
         }
         self.found.records += seen as u64;
@@ -184,15 +182,18 @@ impl Check<'_> {
         let (sql, mut after, mut suspects) = (table.select(">") + " LIMIT 50", i64::MIN, Vec::new());
         let newest = digests.keys().next_back().copied().unwrap_or(0);
         loop {
-            let rows = self.context.db.fetch(&sql, params![self.site, after]).await?;
+            let rows = self.context.db.fetch_rows(&sql, params![self.site, after]).await?;
             let Some(last) = rows.last() else { break };
-            after = last.get(0)?;
+            after = last.get(table.id_column())?;
             for row in rows {
-                let (id, written): (i64, Micros) = (row.get(0)?, row.get(1)?);
+                let id: i64 = row.get(table.id_column())?;
+                let written: Micros = row.get(table.written_column())?;
                 self.found.records += 1;
                 let on_its_way = id > newest && (now() - written).abs() < UNNOTED_FOR;
                 match digests.remove(&id) {
-                    Some(digest) if table.digest(&row).ok().as_ref() != Some(&digest) => suspects.push((id, "changed")),
+                    Some(digest) if (table.digest)(&row).ok().as_ref() != Some(&digest) => {
+                        suspects.push((id, "changed"))
+                    }
                     None if !on_its_way && (anchored == 0 || written >= anchored) => suspects.push((id, "added")),
                     _ => {}
                 }
@@ -202,7 +203,7 @@ impl Check<'_> {
         // The site goes on working during the check.
         let since = "SELECT 1 FROM ledger WHERE site_id = $1 AND sequence > $2 AND kind = $3 AND record_id = $4";
         for (id, what) in suspects.into_iter().take(MOST_PROBLEMS) {
-            if self.context.db.fetch(since, params![self.site, end, table.kind, id]).await?.is_empty() {
+            if !self.context.db.exists(since, params![self.site, end, table.kind, id]).await? {
                 self.problem(format!("{}: {} {id} of {} was {what}", table.table, table.kind, self.site));
             }
         }

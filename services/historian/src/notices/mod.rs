@@ -17,7 +17,7 @@ use tokio::sync::Semaphore;
 pub use courier::Courier;
 use message::{Item, Message};
 
-use crate::alarms;
+use crate::alarms::StoredAlarm;
 
 /// A delivery has this long before another replica may try.
 const CLAIM: Micros = MINUTE;
@@ -26,6 +26,20 @@ const LONGEST_RETRY: Micros = 10 * MINUTE;
 const GIVE_UP: Micros = 7 * DAY;
 const AT_ONCE: usize = 32;
 
+store::row!(
+    struct Claimed {
+        address: String,
+        failures: i64,
+    }
+);
+
+store::row!(
+    struct Notice {
+        is_digest: bool,
+        version: i64,
+    }
+);
+
 pub fn start(context: &Context, courier: Arc<Courier>) {
     let slots = Arc::new(Semaphore::new(AT_ONCE));
     context.every("sending alarms", Duration::from_secs(1), move |context| {
@@ -33,8 +47,8 @@ pub fn start(context: &Context, courier: Arc<Courier>) {
         async move {
             let due = "SELECT recipient_id FROM recipients WHERE next_attempt <= $1
                        AND recipient_id IN (SELECT recipient_id FROM notices WHERE due <= $1) ORDER BY failures";
-            for recipient in context.db.fetch(due, params![now()]).await? {
-                let (id, slot) = (recipient.get::<String>(0)?, slots.clone().acquire_owned().await?);
+            for id in context.db.fetch::<String>(due, params![now()]).await? {
+                let slot = slots.clone().acquire_owned().await?;
                 let (own, courier) = (context.clone(), courier.clone());
                 // A recipient that hangs holds up no other.
                 context.spawn(async move {
@@ -56,22 +70,20 @@ pub fn start(context: &Context, courier: Arc<Courier>) {
 async fn deliver(context: &Context, courier: &Courier, id: &str) -> anyhow::Result<()> {
     let mut tx = context.db.begin().await?;
     let claim = "UPDATE recipients SET next_attempt = $2 WHERE recipient_id = $1 AND next_attempt <= $3
-                 RETURNING address, failures";
+                 RETURNING {columns}";
     let Some(recipient) = tx.fetch_optional(claim, params![id, now() + CLAIM, now()]).await? else { return Ok(()) };
     tx.commit().await?;
-    let (address, failures): (String, i64) = (recipient.get(0)?, recipient.get(1)?);
+    let Claimed { address, failures } = recipient;
 
-    let due = format!(
-        "SELECT {}, n.past, version FROM notices AS n JOIN alarms AS a USING (site_id, alarm_id)
-         WHERE recipient_id = $1 AND due <= $2 ORDER BY n.past, a.raised, a.alarm_id LIMIT 1000",
-        alarms::COLUMNS
-    );
-    let rows = context.db.fetch(&due, params![id, now()]).await?;
-    let past = rows.first().map_or(Ok(false), |row| row.get(12))?;
+    let due = "SELECT {columns} FROM alarms JOIN (
+                   SELECT site_id, alarm_id, past AS is_digest, version FROM notices WHERE recipient_id = $1 AND due <= $2
+               ) AS due USING (site_id, alarm_id) ORDER BY is_digest, raised, alarm_id LIMIT 1000";
+    let rows: Vec<(StoredAlarm, Notice)> = context.db.fetch(due, params![id, now()]).await?;
+    let past = rows.first().is_some_and(|(_, notice)| notice.is_digest);
     let (mut items, mut told) = (Vec::new(), Vec::new());
-    for row in rows.iter().take_while(|row| row.get(12).is_ok_and(|own: bool| own == past)) {
-        let alarm = alarms::describe(row)?;
-        told.push(params![id, &alarm.site_id, alarm.alarm_id, row.get::<i64>(13)?]);
+    for (alarm, notice) in rows.into_iter().take_while(|(_, notice)| notice.is_digest == past) {
+        let alarm = alarm.describe();
+        told.push(params![id, &alarm.site_id, alarm.alarm_id, notice.version]);
         items.push(Item { site: context.sites.current(&alarm.site_id).await?, alarm });
     }
     let sent = if items.is_empty() { Ok(()) } else { courier.send(&address, &Message::new(&items, past)).await };

@@ -2,25 +2,38 @@
 
 use api::{request, v1};
 use runtime::{Caller, Context, audit};
-use store::{Row, params};
+use store::params;
 use tonic::Status;
 
 use super::{Courier, Message, courier::Address};
 use crate::calls::sites_of_group;
 
-const SELECT: &str = "SELECT recipient_id, site_id, group_id, address, critical_only, last_error,
-                      (SELECT COUNT(*) FROM notices WHERE notices.recipient_id = recipients.recipient_id) FROM recipients";
+store::row!(
+    struct Listed {
+        recipient_id: String,
+        site_id: String,
+        group_id: String,
+        address: String,
+        critical_only: bool,
+        last_error: String,
+        waiting: u32,
+    }
+);
 
-fn describe(row: &Row) -> store::Result<v1::Recipient> {
-    Ok(v1::Recipient {
-        recipient_id: row.get(0)?,
-        site_id: row.get(1)?,
-        group_id: row.get(2)?,
-        address: row.get::<String>(3)?.parse::<Address>().map(|address| address.to_string()).unwrap_or_default(),
-        critical_only: row.get(4)?,
-        last_error: row.get(5)?,
-        waiting: row.get::<i64>(6)? as u32,
-    })
+const SELECT: &str = "SELECT recipient_id, site_id, group_id, address, critical_only, last_error,
+                      (SELECT COUNT(*) FROM notices WHERE notices.recipient_id = recipients.recipient_id) AS waiting
+                      FROM recipients";
+
+fn describe(row: &Listed) -> v1::Recipient {
+    v1::Recipient {
+        recipient_id: row.recipient_id.clone(),
+        site_id: row.site_id.clone(),
+        group_id: row.group_id.clone(),
+        address: row.address.parse::<Address>().map(|address| address.to_string()).unwrap_or_default(),
+        critical_only: row.critical_only,
+        last_error: row.last_error.clone(),
+        waiting: row.waiting,
+    }
 }
 
 async fn is_in_scope(context: &Context, caller: &Caller, recipient: &v1::Recipient) -> Result<bool, Status> {
@@ -31,7 +44,7 @@ async fn is_in_scope(context: &Context, caller: &Caller, recipient: &v1::Recipie
 /// A recipient within the caller's scope, with its whole address.
 async fn find(context: &Context, caller: &Caller, id: &str) -> Result<(v1::Recipient, String), Status> {
     match context.db.fetch_optional(&format!("{SELECT} WHERE recipient_id = $1"), params![id]).await? {
-        Some(row) if is_in_scope(context, caller, &describe(&row)?).await? => Ok((describe(&row)?, row.get(3)?)),
+        Some(row) if is_in_scope(context, caller, &describe(&row)).await? => Ok((describe(&row), row.address)),
         None if caller.scope.is_everything() => Err(Status::not_found(format!("there is no recipient {id:.80?}"))),
         _ => Err(Status::permission_denied("the token's scope has no such recipient")),
     }
@@ -68,11 +81,13 @@ pub async fn add(
         _ => {}
     }
     let mut tx = context.db.begin().await?;
-    let add = "INSERT INTO recipients VALUES ($1, $2, $3, $4, $5, 0, 0, '') ON CONFLICT (site_id, group_id, address)
+    let add = "INSERT INTO recipients
+               (recipient_id, site_id, group_id, address, critical_only, next_attempt, failures, last_error)
+               VALUES ($1, $2, $3, $4, $5, 0, 0, '') ON CONFLICT (site_id, group_id, address)
                DO UPDATE SET critical_only = excluded.critical_only RETURNING recipient_id";
     let new_id = hex::encode(rand::random::<[u8; 6]>());
-    let id: String = tx.fetch(add, params![new_id, site_id, group_id, address, *critical_only]).await?[0].get(0)?;
-    let recipient = describe(&tx.fetch(&format!("{SELECT} WHERE recipient_id = $1"), params![id]).await?[0])?;
+    let id: String = tx.fetch_one(add, params![new_id, site_id, group_id, address, *critical_only]).await?;
+    let recipient = describe(&tx.fetch_one(&format!("{SELECT} WHERE recipient_id = $1"), params![id]).await?);
     log(tx, caller, "added", &recipient).await?;
     Ok(recipient)
 }
@@ -96,7 +111,7 @@ async fn log(mut tx: store::Transaction, caller: &Caller, deed: &str, recipient:
 pub async fn list(context: &Context, caller: &Caller) -> Result<Vec<v1::Recipient>, Status> {
     let mut recipients = Vec::new();
     for row in context.db.fetch(&format!("{SELECT} ORDER BY group_id, site_id, address"), params![]).await? {
-        let recipient = describe(&row)?;
+        let recipient = describe(&row);
         if is_in_scope(context, caller, &recipient).await? {
             recipients.push(recipient);
         }

@@ -12,7 +12,7 @@ use emissions::{
     report::{PointMonth, Stored},
 };
 use runtime::{AppliedSite, Context};
-use store::{Db, Row, params};
+use store::{Db, params};
 use tonic::Status;
 
 use crate::averages::{Revision, Selection, monitored_since};
@@ -49,23 +49,34 @@ pub struct Calibration {
     pub summary: String,
 }
 
-pub struct Event {
-    pub id: i64,
-    pub subject_id: String,
-    pub time: Micros,
-    pub who: String,
-    pub summary: String,
-}
+store::row!(
+    pub struct Event {
+        pub id: i64,
+        pub subject_id: String,
+        pub time: Micros,
+        pub who: String,
+        pub summary: String,
+    }
+);
 
-/// An estimate against the manual setting, with its 90% interval.
-pub struct Saving {
-    pub plant_id: String,
-    pub unit: String,
-    pub baseline: f64,
-    pub saved: f64,
-    pub low: f64,
-    pub high: f64,
-}
+store::row!(
+    /// An estimate against the manual setting, with its 90% interval.
+    pub struct Saving {
+        pub plant_id: String,
+        pub unit: String,
+        pub baseline: f64,
+        pub saved: f64,
+        pub low: f64,
+        pub high: f64,
+    }
+);
+
+store::row!(
+    struct Applied {
+        revision: i64,
+        applied: Micros,
+    }
+);
 
 impl SiteMonth {
     pub async fn gather(
@@ -83,12 +94,12 @@ impl SiteMonth {
         let mut beds: Vec<_> = site.beds.iter().map(|bed| bed.id.clone()).collect();
         let mut described = vec![site.clone()];
         // A point or bed that has since been removed still belongs in the month's report.
-        let revisions = "SELECT revision, applied FROM site_revisions WHERE site_id = $1 ORDER BY revision DESC";
-        for row in db.fetch(revisions, params![&site.id]).await?.iter().skip(1) {
+        let revisions = "SELECT {columns} FROM site_revisions WHERE site_id = $1 ORDER BY revision DESC";
+        for row in db.fetch::<Applied>(revisions, params![&site.id]).await?.iter().skip(1) {
             if created > span.start {
-                described.push(context.sites.revision(&site.id, row.get(0)?).await?);
+                described.push(context.sites.revision(&site.id, row.revision).await?);
             }
-            created = row.get(1)?;
+            created = row.applied;
         }
         for version in &described {
             beds.extend(version.beds.iter().map(|bed| bed.id.clone()));
@@ -99,19 +110,9 @@ impl SiteMonth {
             }
         }
 
-        let events = "SELECT event_id, subject_id, effective, who, summary FROM events
+        let events = "SELECT event_id AS id, subject_id, effective AS time, who, summary FROM events
                       WHERE site_id = $1 AND effective >= $2 AND effective < $3 ORDER BY effective, event_id";
-        let event = |row: &Row| {
-            Ok(Event {
-                id: row.get(0)?,
-                subject_id: row.get(1)?,
-                time: row.get(2)?,
-                who: row.get(3)?,
-                summary: row.get(4)?,
-            })
-        };
-        let rows = db.fetch(events, params![&site.id, whole.start, whole.end]).await?;
-        let events: Vec<_> = rows.iter().map(event).collect::<store::Result<_>>()?;
+        let events: Vec<Event> = db.fetch(events, params![&site.id, whole.start, whole.end]).await?;
         let (filter_events, mut other_events): (_, Vec<_>) =
             events.into_iter().partition(|e| beds.contains(&e.subject_id));
         other_events
@@ -178,28 +179,25 @@ async fn calibrations(db: &Db, hours: &[Revision]) -> store::Result<Vec<Calibrat
         let summary =
             db.fetch_optional("SELECT summary FROM model_files WHERE model_id = $1", params![&model_id]).await?;
         let span = Span { start: run[0].average.span.start, end: run[run.len() - 1].average.span.end };
-        calibrations.push(Calibration {
-            model_id,
-            span,
-            summary: summary.map_or(Ok(String::new()), |row| row.get(0))?,
-        });
+        calibrations.push(Calibration { model_id, span, summary: summary.unwrap_or_default() });
     }
     Ok(calibrations)
 }
 
 async fn savings(db: &Db, site_id: &str, span: Span) -> store::Result<Vec<Saving>> {
-    let sql = "SELECT plant_id, unit, baseline, saved, low, high FROM plant_savings
+    let sql = "SELECT {columns} FROM plant_savings
                WHERE site_id = $1 AND hour >= $2 AND hour < $3 ORDER BY plant_id, unit, hour";
     // Summed here, in order, so that a reissue gets the same bits.
     let mut savings: Vec<Saving> = Vec::new();
-    for row in db.fetch(sql, params![site_id, span.start, span.end]).await? {
-        let (plant_id, unit) = (row.get(0)?, row.get(1)?);
-        if savings.last().is_none_or(|last| (&last.plant_id, &last.unit) != (&plant_id, &unit)) {
-            savings.push(Saving { plant_id, unit, baseline: 0.0, saved: 0.0, low: 0.0, high: 0.0 });
-        }
-        let Saving { baseline, saved, low, high, .. } = savings.last_mut().expect("there is one now");
-        for (sum, column) in [baseline, saved, low, high].into_iter().zip(2..) {
-            *sum += row.get::<f64>(column)?;
+    for hour in db.fetch::<Saving>(sql, params![site_id, span.start, span.end]).await? {
+        match savings.last_mut() {
+            Some(sum) if sum.plant_id == hour.plant_id && sum.unit == hour.unit => {
+                sum.baseline += hour.baseline;
+                sum.saved += hour.saved;
+                sum.low += hour.low;
+                sum.high += hour.high;
+            }
+            _ => savings.push(hour),
         }
     }
     Ok(savings)

@@ -13,7 +13,7 @@ use emissions::{
     report::{Figure, differences},
 };
 use runtime::{AppliedSite, Caller, Context, audit};
-use store::{Row, params};
+use store::params;
 use tonic::Status;
 
 use crate::{
@@ -67,20 +67,56 @@ impl Owner {
         if begun { Ok(month) } else { Err(request::invalid(format_args!("{} has not begun", month.name()))) }
     }
 
-    /// From a row of [`LISTED`].
-    fn describe(&self, row: &Row) -> store::Result<v1::Report> {
-        Ok(v1::Report {
+    fn describe(&self, row: Listed) -> v1::Report {
+        v1::Report {
             scope: Some(self.scope.clone()),
-            month: row.get(0)?,
-            revision: row.get::<i64>(1)? as u32,
-            issued_by: row.get(2)?,
-            issue_time: timestamp(row.get(3)?),
-            changes: row.get::<i64>(4)? as u32,
-        })
+            month: row.month,
+            revision: row.revision,
+            issued_by: row.issued_by,
+            issue_time: timestamp(row.written),
+            changes: row.changes,
+        }
     }
 }
 
-const LISTED: &str = "month, revision, issued_by, written, changes";
+store::row!(
+    struct Listed {
+        month: String,
+        revision: u32,
+        issued_by: String,
+        written: Micros,
+        changes: u32,
+    }
+);
+
+store::row!(
+    struct StoredReport {
+        site_id: String,
+        report_id: i64,
+        written: Micros,
+        month: String,
+        revision: u32,
+        issued_by: String,
+        changes: u32,
+        figures: Vec<u8>,
+        html: Vec<u8>,
+        csv: Vec<u8>,
+    }
+);
+
+store::row!(
+    struct StoredFile {
+        revision: u32,
+        packed: Vec<u8>,
+    }
+);
+
+impl StoredReport {
+    fn listed(&self) -> Listed {
+        let Self { revision, written, changes, .. } = *self;
+        Listed { month: self.month.clone(), revision, issued_by: self.issued_by.clone(), written, changes }
+    }
+}
 
 /// All that a report says.
 struct Report {
@@ -136,13 +172,10 @@ pub async fn issue(
     let (month, key) = (owner.month(month)?, owner.key());
     let ends = owner.sites.iter().map(|site| (site.id.as_str(), month.span(&site.timezone).end)).collect();
     pipeline::wait_for_scans(context, crate::averages::STAGE, &ends).await?;
-    let last = format!(
-        "SELECT {LISTED}, figures FROM reports WHERE site_id = $1 AND month = $2 ORDER BY revision DESC LIMIT 1"
-    );
-    let last = context.db.fetch_optional(&last, params![&key, month.to_string()]).await?;
-    let packed = last.as_ref().map(|row| row.get::<Vec<u8>>(5)).transpose()?;
+    let last = "SELECT {columns} FROM reports WHERE site_id = $1 AND month = $2 ORDER BY revision DESC LIMIT 1";
+    let last: Option<StoredReport> = context.db.fetch_optional(last, params![&key, month.to_string()]).await?;
+    let (last, packed) = last.map(|last| (owner.describe(last.listed()), last.figures)).unzip();
     let before = aside(move || packed.as_deref().map(unpack_figures).transpose()).await?;
-    let last = last.map(|row| owner.describe(&row)).transpose()?;
 
     let mut report = Report::draft(context, owner, month).await?;
     let changes = before.as_ref().map(|before| differences(before, &report.figures).len() as u32);
@@ -158,27 +191,40 @@ pub async fn issue(
     report.issue = Some(Issue { revision, by: who.to_owned(), time, heads, before });
     let files = aside(move || {
         let figures = serde_json::to_vec(&(FIGURES_VERSION, &report.figures))?;
-        let files = [figures, report.render(v1::ReportFormat::Html)?, report.render(v1::ReportFormat::Csv)?];
-        Ok(files.iter().map(|file| zstd::encode_all(&file[..], 0)).collect::<Result<Vec<_>, _>>()?)
+        let pack = |file: Vec<u8>| zstd::encode_all(&file[..], 0);
+        Ok([
+            pack(figures)?,
+            pack(report.render(v1::ReportFormat::Html)?)?,
+            pack(report.render(v1::ReportFormat::Csv)?)?,
+        ])
     });
-    let files = files.await?;
+    let [figures, html, csv] = files.await?;
 
     let mut tx = context.db.begin().await?;
     let mut links = ledger::open(&mut tx, &[&key]).await?;
     let id = ledger::REPORT.next_id(&mut tx, &key).await?;
-    let mut row = params![&key, id, links.written, month.to_string(), revision, who, changes.unwrap_or(0)];
-    row.extend(files.into_iter().map(Into::into));
-    let freeze = format!(
-        "INSERT INTO reports VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) ON CONFLICT DO NOTHING RETURNING {LISTED}"
-    );
-    let frozen = tx.fetch_optional(&freeze, row).await?;
-    let frozen = frozen.ok_or_else(|| Status::aborted("somebody else has just issued this report"))?;
+    let frozen = StoredReport {
+        site_id: key.clone(),
+        report_id: id,
+        written: links.written,
+        month: month.to_string(),
+        revision,
+        issued_by: who.to_owned(),
+        changes: changes.unwrap_or(0),
+        figures,
+        html,
+        csv,
+    };
+    let listed = frozen.listed();
+    if tx.insert_new("reports", vec![frozen]).await? == 0 {
+        return Err(Status::aborted("somebody else has just issued this report"));
+    }
     ledger::REPORT.note(&mut tx, &mut links, &key, id).await?;
     links.finish(&mut tx).await?;
     let summary = &format!("issued revision {revision} of the report for {month} of {key}");
     audit::log(&mut tx, audit::Change { who, site_id: &owner.scope.site_id, summary, ..Default::default() }).await?;
     tx.commit().await?;
-    Ok(v1::IssueReportResponse { report: Some(owner.describe(&frozen)?), issued: true })
+    Ok(v1::IssueReportResponse { report: Some(owner.describe(listed)), issued: true })
 }
 
 fn unpack_figures(packed: &[u8]) -> anyhow::Result<Vec<Figure>> {
@@ -188,8 +234,8 @@ fn unpack_figures(packed: &[u8]) -> anyhow::Result<Vec<Figure>> {
 }
 
 pub async fn list(context: &Context, owner: &Owner) -> store::Result<Vec<v1::Report>> {
-    let sql = format!("SELECT {LISTED} FROM reports WHERE site_id = $1 ORDER BY month DESC, revision DESC");
-    context.db.fetch(&sql, params![owner.key()]).await?.iter().map(|row| owner.describe(row)).collect()
+    let sql = "SELECT {columns} FROM reports WHERE site_id = $1 ORDER BY month DESC, revision DESC";
+    Ok(context.db.fetch(sql, params![owner.key()]).await?.into_iter().map(|row| owner.describe(row)).collect())
 }
 
 /// A file's name and content.
@@ -202,12 +248,11 @@ pub async fn download(
     let extension = if format == v1::ReportFormat::Csv { "csv" } else { "html" };
     let name = |version: &str| format!("{}-{month}-{version}.{extension}", key.replace(':', "-"));
     let frozen = format!(
-        "SELECT revision, {extension} FROM reports WHERE site_id = $1 AND month = $2 AND $3 IN (0, revision)
+        "SELECT revision, {extension} AS packed FROM reports WHERE site_id = $1 AND month = $2 AND $3 IN (0, revision)
          ORDER BY revision DESC LIMIT 1"
     );
     match context.db.fetch_optional(&frozen, params![&key, month.to_string(), asked.revision]).await? {
-        Some(row) if !asked.draft => {
-            let (revision, packed): (i64, Vec<u8>) = (row.get(0)?, row.get(1)?);
+        Some(StoredFile { revision, packed }) if !asked.draft => {
             Ok((name(&format!("r{revision}")), aside(move || Ok(zstd::decode_all(&packed[..])?)).await?))
         }
         None if !asked.draft && asked.revision > 0 => {

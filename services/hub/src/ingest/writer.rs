@@ -9,7 +9,7 @@ use std::{
 use api::v1::{PlantState, PushScansRequest, ScanCursor, ScanRun};
 use pipeline::Append;
 use runtime::{Context, telemetry};
-use store::{Value, params};
+use store::Value;
 use tokio::{
     sync::{mpsc, oneshot},
     time::{Instant, sleep_until},
@@ -42,6 +42,14 @@ struct Job {
     work: Work,
     trace_parent: String,
 }
+
+store::row!(
+    struct StoredCursor {
+        epoch_key: String,
+        next_sequence: i64,
+        last_scan_checksum: Option<i64>,
+    }
+);
 
 type Reply = oneshot::Sender<Result<Receipt, Status>>;
 
@@ -113,10 +121,12 @@ async fn commit(context: &Context, jobs: Vec<Job>) -> store::Result<(Vec<Receipt
         }
         receipts.push(receipt);
     }
-    let rows = changed.into_iter().map(|(key, at)| params![key, at.next_sequence as i64, at.last_scan_checksum]);
-    let save = "INSERT INTO scan_cursors VALUES {rows} ON CONFLICT (epoch_key) DO UPDATE
-                SET next_sequence = excluded.next_sequence, last_scan_checksum = excluded.last_scan_checksum";
-    append.tx.insert(save, rows.collect()).await?;
+    let rows = changed.into_iter().map(|(epoch_key, progress)| StoredCursor {
+        epoch_key,
+        next_sequence: progress.next_sequence as i64,
+        last_scan_checksum: progress.last_scan_checksum,
+    });
+    append.tx.upsert("scan_cursors", &["epoch_key"], rows.collect()).await?;
     append.commit().await?;
     Ok((receipts, scans))
 }
@@ -141,10 +151,10 @@ async fn load_progress(append: &mut Append, jobs: &[Job]) -> store::Result<HashM
             keys.extend(epochs.map(|epoch| Value::from(epoch_key(&job.site_id, run, epoch))));
         }
     }
-    let sql = "SELECT epoch_key, next_sequence, last_scan_checksum FROM scan_cursors WHERE epoch_key IN ({keys})";
-    let rows = append.tx.fetch_by_keys(sql, &keys).await?;
-    let progress = |row: &store::Row| {
-        Ok((row.get(0)?, Progress { next_sequence: row.get::<i64>(1)? as u64, last_scan_checksum: row.get(2)? }))
-    };
-    rows.iter().map(progress).collect()
+    let sql = "SELECT {columns} FROM scan_cursors WHERE epoch_key IN ({keys})";
+    let mut known = HashMap::new();
+    for StoredCursor { epoch_key, next_sequence, last_scan_checksum } in append.tx.fetch_by_keys(sql, &keys).await? {
+        known.insert(epoch_key, Progress { next_sequence: next_sequence as u64, last_scan_checksum });
+    }
+    Ok(known)
 }
