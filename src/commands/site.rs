@@ -18,6 +18,14 @@ pub enum Command {
         #[command(flatten)]
         remote: RemoteFlags,
     },
+    /// Let a site that is set aside go on, giving up the records and states that cannot be used
+    ///
+    /// A site whose cause was mended goes on by itself, and loses nothing.
+    Resume {
+        site: String,
+        #[command(flatten)]
+        remote: RemoteFlags,
+    },
     /// List the sites
     List(FleetListing),
     /// Print a site's TOML file
@@ -40,6 +48,11 @@ impl Command {
     pub fn run(self) -> anyhow::Result<()> {
         match self {
             Self::Apply { paths, remote } => apply(read_descriptions(paths)?, &remote),
+            Self::Resume { site, remote } => remote.call(async |hub| {
+                SiteServiceClient::new(hub).resume_site(ResumeSiteRequest { site_id: site.clone() }).await?;
+                eprintln!("{site}: going on; its alarm clears once it has caught up");
+                Ok(())
+            }),
             Self::List(listing) => list(listing),
             Self::Show { site, remote } => remote.call(async |hub| {
                 let found = SiteServiceClient::new(hub).get_site(GetSiteRequest { site_id: site }).await?;
@@ -82,10 +95,14 @@ fn apply(descriptions: Vec<(PathBuf, String)>, remote: &RemoteFlags) -> anyhow::
         let bar = progress(descriptions.len() as u64, "applying");
         for (path, description) in bar.wrap_iter(descriptions.into_iter()) {
             let applied = sites.apply_site(ApplySiteRequest { description }).await;
-            let ApplySiteResponse { site, changed } = applied.with_context(|| path.display().to_string())?.into_inner();
+            let ApplySiteResponse { site, changed, notes } =
+                applied.with_context(|| path.display().to_string())?.into_inner();
             let Site { site_id, revision, .. } = site.unwrap_or_default();
             bar.suspend(|| {
-                eprintln!("{site_id}: {} revision {revision}", if changed { "now at" } else { "unchanged at" })
+                eprintln!("{site_id}: {} revision {revision}", if changed { "now at" } else { "unchanged at" });
+                for note in notes {
+                    eprintln!("{site_id}: {note}");
+                }
             });
         }
         Ok(())

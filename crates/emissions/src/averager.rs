@@ -32,8 +32,13 @@ impl Additions {
         self.days.extend(other.days);
     }
 
+    /// How many periods there are to store.
+    pub fn len(&self) -> usize {
+        self.minutes.len() + self.hours.len() + self.days.len()
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.minutes.is_empty() && self.hours.is_empty() && self.days.is_empty()
+        self.len() == 0
     }
 }
 

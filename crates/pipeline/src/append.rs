@@ -54,7 +54,23 @@ store::row!(
 
 impl Append {
     pub async fn begin(context: &Context, site_ids: &[&str]) -> store::Result<Self> {
-        let shards: BTreeSet<_> = site_ids.iter().map(|site_id| shard_of(context, site_id)).collect();
+        Self::of_shards(context, site_ids.iter().map(|site_id| shard_of(context, site_id)).collect()).await
+    }
+
+    /// Holds the end of every shard's journal.
+    pub async fn begin_all(context: &Context) -> store::Result<Self> {
+        Self::of_shards(context, (0..context.shards).collect()).await
+    }
+
+    /// Adds a batch without entries, and gives its position.
+    pub(crate) async fn empty_batch(context: &Context, shard: u32) -> store::Result<i64> {
+        let append = Self::of_shards(context, BTreeSet::from([shard])).await?;
+        let position = append.batches[&shard].position;
+        append.write().await?;
+        Ok(position)
+    }
+
+    async fn of_shards(context: &Context, shards: BTreeSet<u32>) -> store::Result<Self> {
         let shards: Vec<_> = shards.into_iter().map(Value::from).collect();
         let mut tx = context.db.begin().await?;
         let lock = tx.for_update();
@@ -68,6 +84,7 @@ impl Append {
                 arrived: now(),
                 trace_parent: telemetry::trace_parent(),
                 entries: Vec::new(),
+                is_backlog: false,
             };
             batches.insert(head.shard, batch);
         }
@@ -76,9 +93,18 @@ impl Append {
 
     /// Adds a record for one of the sites named at the beginning, and gives its batch's position.
     pub fn push(&mut self, site_id: &str, record: &impl Payload) -> i64 {
-        let batch = self.batches.get_mut(&shard_of(&self.context, site_id)).expect("the site was named to `begin`");
+        let batch = self.batch_of(site_id);
         batch.push(site_id, record);
         batch.position
+    }
+
+    /// Has each stage report its [`Progress`](crate::Progress) once it is done with the site's batch.
+    pub fn mark_as_backlog(&mut self, site_id: &str) {
+        self.batch_of(site_id).is_backlog = true;
+    }
+
+    fn batch_of(&mut self, site_id: &str) -> &mut Batch {
+        self.batches.get_mut(&shard_of(&self.context, site_id)).expect("the site was named to `begin`")
     }
 
     /// Adds an event to the journal, the site's list of events and the audit log.
@@ -112,9 +138,14 @@ impl Append {
     }
 
     pub async fn commit(mut self) -> store::Result<()> {
+        self.batches.retain(|_, batch| !batch.entries.is_empty());
+        self.write().await
+    }
+
+    async fn write(mut self) -> store::Result<()> {
         let (mut rows, mut heads, mut messages) = (Vec::new(), Vec::new(), Vec::new());
-        for (shard, batch) in self.batches.into_iter().filter(|(_, batch)| !batch.entries.is_empty()) {
-            let (place, packed) = (batch.place(), pack(&[batch]));
+        for (shard, batch) in self.batches {
+            let (place, packed) = (batch.place(), pack([&batch]));
             rows.push(journal::row(Topic::Scans, shard, place, packed.clone()));
             heads.push(Head { shard, position: place.position, link: place.link });
             messages.push((shard, packed));

@@ -12,7 +12,7 @@ use store::{Transaction, params};
 use crate::{
     Entry, Kind, Output, Place, SiteState, Spec, Stage, Topic,
     batch::{delimited, pack, unpack},
-    checkpoint, journal,
+    checkpoint, journal, shard_of,
 };
 
 /// A chunk ends with the first batch that takes it past this size, before compression.
@@ -172,6 +172,15 @@ impl Stage for Archive {
         }
         Ok(tx.insert(&table(self.0), rows).await?)
     }
+
+    async fn start_over(&self, context: &Context, site: &AppliedSite) -> anyhow::Result<Shelf> {
+        let sql =
+            format!("SELECT {{columns}} FROM {} WHERE site_id = $1 ORDER BY last_position DESC LIMIT 1", table(self.0));
+        let Some(last) = context.db.fetch_optional::<Chunk>(&sql, params![&site.id]).await? else {
+            return Ok(Shelf::default());
+        };
+        Ok(Shelf { sequence: last.sequence, chain: last.chain[..].try_into()?, ..Shelf::default() })
+    }
 }
 
 /// The `sequence` and `chain` of the last chunk that was written for a site.
@@ -180,9 +189,12 @@ pub async fn chain_end(context: &Context, topic: Topic, site_id: &str) -> Result
     Ok((shelf.sequence, shelf.chain))
 }
 
-/// The position up to which a shard's topic is in chunks.
-pub(crate) async fn filed_up_to(context: &Context, topic: Topic, shard: u32) -> store::Result<i64> {
-    checkpoint::position(&context.db, stage_name(topic), shard).await
+/// The position up to which a site's records of a topic are in chunks.
+pub(crate) async fn filed_up_to(context: &Context, topic: Topic, site_id: &str) -> store::Result<i64> {
+    let sql = "SELECT COALESCE(
+                   (SELECT next_position - 1 FROM set_aside WHERE stage = $1 AND shard = $2 AND site_id = $3),
+                   (SELECT position FROM stage_shards WHERE stage = $1 AND shard = $2), 0)";
+    context.db.fetch_one(sql, params![stage_name(topic), shard_of(context, site_id), site_id]).await
 }
 
 /// The latest entries of a shard's sites, and the place from which to follow the topic to keep them so.
@@ -192,10 +204,10 @@ pub async fn latest(context: &Context, topic: Topic, shard: u32) -> anyhow::Resu
     let (mut place, mut entries) = (Place::default(), Vec::new());
     for row in context.db.fetch::<Checkpointed>(sql, params![stage_name(topic), shard]).await? {
         place = Place { position: row.position, link: row.link };
-        if let Some((version, state)) = row.version.zip(row.state) {
-            for encoded in checkpoint::decode::<Archive>(version, &state)?.latest.values() {
-                entries.push(Entry::decode(&encoded[..])?);
-            }
+        // The stage reports a state that cannot be read. Its site has no latest values until new ones come.
+        let stored = row.version.zip(row.state);
+        if let Some(shelf) = stored.and_then(|(version, state)| checkpoint::decode::<Archive>(version, &state).ok()) {
+            entries.extend(shelf.latest.values().filter_map(|encoded| Entry::decode(&encoded[..]).ok()));
         }
     }
     Ok((place, entries))

@@ -53,6 +53,11 @@ impl Entry {
         Cursor { position: self.position, index: self.index }
     }
 
+    /// About what it takes in memory.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + self.site_id.len() + self.subject_id.len() + self.payload.len()
+    }
+
     /// A copy that does not keep its whole batch in memory.
     pub fn detached(&self) -> Self {
         Self { payload: Bytes::copy_from_slice(&self.payload), ..self.clone() }
@@ -105,11 +110,25 @@ pub struct Batch {
     pub trace_parent: String,
     #[prost(message, repeated, tag = "6")]
     pub entries: Vec<Entry>,
+    /// It holds a piece of a backlog, so the hub waits to hear that the stages are done with it.
+    #[prost(bool, tag = "7")]
+    pub is_backlog: bool,
 }
 
 impl Batch {
     pub fn place(&self) -> Place {
         Place { position: self.position, link: self.link }
+    }
+
+    pub(crate) fn bytes(&self) -> usize {
+        size_of::<Self>() + self.entries.iter().map(Entry::bytes).sum::<usize>()
+    }
+
+    pub(crate) fn remove_site(&mut self, site_id: &str) {
+        self.entries.retain(|entry| entry.site_id != site_id);
+        for (index, entry) in self.entries.iter_mut().enumerate() {
+            entry.index = index as u32;
+        }
     }
 
     pub(crate) fn push<T: Payload>(&mut self, site_id: &str, record: &T) {
@@ -133,7 +152,7 @@ thread_local! {
 }
 
 /// A version byte, then one zstd frame of length-delimited messages.
-pub(crate) fn pack<T: Message>(messages: &[T]) -> Vec<u8> {
+pub(crate) fn pack<'a, T: Message + 'a>(messages: impl IntoIterator<Item = &'a T>) -> Vec<u8> {
     let mut plain = Vec::new();
     for message in messages {
         message.encode_length_delimited(&mut plain).expect("a vector grows");

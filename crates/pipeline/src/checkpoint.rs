@@ -1,8 +1,6 @@
 //! A stage's hold on a shard, and its checkpoint there.
 
-use std::collections::HashMap;
-
-use anyhow::ensure;
+use anyhow::{Context as _, ensure};
 use domain::time::now;
 use runtime::{Context, Deployment};
 use store::{Db, Transaction, params};
@@ -11,9 +9,10 @@ use crate::{Place, SiteState, Stage, shard_of};
 
 /// The right to write a stage's outputs and state for one shard. Whoever takes it raises the fence, after which the
 /// database refuses the holder before.
+#[derive(Clone, Copy)]
 pub(crate) struct Lease {
-    stage: &'static str,
-    shard: u32,
+    pub stage: &'static str,
+    pub shard: u32,
     fence: i64,
     pub checkpoint: Place,
     /// The position up to which outputs are in the journal.
@@ -75,29 +74,27 @@ impl Lease {
     /// Notes in `tx` that outputs are stored up to `at` and, if `checkpoint`, that the state is too. It fails if the
     /// lease has passed on, or if the database is no longer the one that this work was based on.
     pub async fn advance(
-        &mut self,
+        &self,
         context: &Context,
         tx: &mut Transaction,
         at: Place,
         checkpoint: bool,
     ) -> anyhow::Result<()> {
-        let (was, had_stored) = (self.checkpoint.position, self.stored);
-        self.checkpoint = if checkpoint { at } else { self.checkpoint };
-        self.stored = self.stored.max(at.position);
+        let mut after = *self;
+        after.advanced(at, checkpoint);
         let advance = "UPDATE stage_shards SET position = $1, link = $2, stored = $3
                        WHERE stage = $4 AND shard = $5 AND member = $6 AND fence = $7 AND position = $8 AND stored = $9
                        AND EXISTS (SELECT 1 FROM journal WHERE topic = 'scans' AND shard = $5 AND last_position = $10 AND last_link = $11)";
-        let Self { stage, shard, fence, checkpoint, stored } = *self;
         let values = params![
-            checkpoint.position,
-            checkpoint.link,
-            stored,
-            stage,
-            shard,
+            after.checkpoint.position,
+            after.checkpoint.link,
+            after.stored,
+            self.stage,
+            self.shard,
             &context.member,
-            fence,
-            was,
-            had_stored,
+            self.fence,
+            self.checkpoint.position,
+            self.stored,
             at.position,
             at.link
         ];
@@ -105,20 +102,25 @@ impl Lease {
         Ok(())
     }
 
-    pub async fn load<S: Stage>(&self, context: &Context) -> anyhow::Result<HashMap<String, SiteState<S::State>>> {
+    /// The transaction of [`Self::advance`] has been committed.
+    pub fn advanced(&mut self, at: Place, checkpoint: bool) {
+        self.stored = self.stored.max(at.position);
+        if checkpoint {
+            self.checkpoint = at;
+        }
+    }
+
+    pub async fn stored_states(&self, context: &Context) -> anyhow::Result<Vec<StoredState>> {
+        // One query brings all their descriptions into memory.
         let described = "SELECT {columns} FROM stage_states JOIN site_revisions USING (site_id)
                          WHERE stage = $1 AND shard = $2 AND revision = site_revision";
         context.sites.fetch(described, params![self.stage, self.shard]).await?;
         let sql = "SELECT {columns} FROM stage_states WHERE stage = $1 AND shard = $2";
-        let mut sites = HashMap::new();
-        for row in context.db.fetch::<StoredState>(sql, params![self.stage, self.shard]).await? {
-            let site = context.sites.revision(&row.site_id, row.site_revision).await?;
-            sites.insert(
-                site.id.clone(),
-                SiteState { site, state: decode::<S>(row.version, &row.state)?, changed: false },
-            );
-        }
-        Ok(sites)
+        Ok(context.db.fetch(sql, params![self.stage, self.shard]).await?)
+    }
+
+    pub async fn stored_state(&self, db: &Db, site_id: &str) -> store::Result<Option<StoredState>> {
+        StoredState::fetch(db, self.stage, self.shard, site_id).await
     }
 
     pub async fn save<S: Stage>(
@@ -149,7 +151,23 @@ pub(crate) async fn position(db: &Db, stage: &str, shard: u32) -> store::Result<
 }
 
 pub(crate) fn decode<S: Stage>(version: i64, state: &[u8]) -> anyhow::Result<S::State> {
-    if version == S::STATE_VERSION { Ok(postcard::from_bytes(state)?) } else { S::upgrade(version, state) }
+    if version != S::STATE_VERSION {
+        return S::upgrade(version, state);
+    }
+    let (state, rest) = postcard::take_from_bytes(state).context("the stored state is damaged")?;
+    ensure!(rest.is_empty(), "the stored state is damaged: it has {} bytes too many", rest.len());
+    Ok(state)
+}
+
+impl StoredState {
+    async fn fetch(db: &Db, stage: &str, shard: u32, site_id: &str) -> store::Result<Option<Self>> {
+        let sql = "SELECT {columns} FROM stage_states WHERE stage = $1 AND shard = $2 AND site_id = $3";
+        db.fetch_optional(sql, params![stage, shard, site_id]).await
+    }
+
+    pub fn decode<S: Stage>(&self) -> anyhow::Result<S::State> {
+        decode::<S>(self.version, &self.state)
+    }
 }
 
 /// A site's state as of the last checkpoint of the stage `name`, for answering calls on any replica.
@@ -158,9 +176,8 @@ pub async fn checkpointed_state<S: Stage>(
     name: &str,
     site_id: &str,
 ) -> Result<S::State, tonic::Status> {
-    let sql = "SELECT {columns} FROM stage_states WHERE stage = $1 AND shard = $2 AND site_id = $3";
-    match context.db.fetch_optional::<StoredState>(sql, params![name, shard_of(context, site_id), site_id]).await? {
-        Some(row) => decode::<S>(row.version, &row.state).map_err(|error| tonic::Status::internal(error.to_string())),
+    match StoredState::fetch(&context.db, name, shard_of(context, site_id), site_id).await? {
+        Some(row) => row.decode::<S>().map_err(|error| tonic::Status::internal(format!("{name}: {error:#}"))),
         None => Ok(S::State::default()),
     }
 }

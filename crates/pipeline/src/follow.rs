@@ -16,7 +16,8 @@ use crate::{Batch, Place, Topic, batch::unpack, journal};
 const WHEN_QUIET: Duration = Duration::from_secs(5);
 /// The first wait for a batch that is known to exist, but which its stage has yet to store.
 const WHEN_BEHIND: Duration = Duration::from_millis(100);
-const MOST_WAITING: usize = 128;
+/// Of batches from the bus that have come before their turn. The database has those that are dropped.
+const MOST_WAITING_BYTES: usize = 2 << 20;
 
 /// Delivers the batches after `from`, for each position one from every topic. It ends after an error, from which the
 /// reader recovers by going back to its checkpoint.
@@ -60,6 +61,7 @@ struct Follower {
     shard: u32,
     at: Place,
     subscription: Subscription,
+    stored: journal::Stored,
     waiting: BTreeMap<i64, Batch>,
     next_look: Instant,
     patience: Duration,
@@ -67,16 +69,28 @@ struct Follower {
 
 impl Follower {
     fn new(context: &Context, topic: Topic, shard: u32, at: Place) -> Self {
-        let subscription = context.bus.subscribe(&journal::stream(topic, shard));
-        let (waiting, next_look) = (BTreeMap::new(), Instant::now());
-        Self { context: context.clone(), topic, shard, at, subscription, waiting, next_look, patience: WHEN_BEHIND }
+        Self {
+            context: context.clone(),
+            topic,
+            shard,
+            at,
+            subscription: context.bus.subscribe(&journal::stream(topic, shard)),
+            stored: journal::Stored::default(),
+            waiting: BTreeMap::new(),
+            next_look: Instant::now(),
+            patience: WHEN_BEHIND,
+        }
     }
 
     async fn next(&mut self) -> anyhow::Result<Batch> {
         loop {
-            let next = self.waiting.remove(&(self.at.position + 1));
-            if let Some(batch) = next.filter(|batch| batch.previous_link == self.at.link) {
-                (self.at, self.patience) = (batch.place(), WHEN_BEHIND);
+            let Place { position, link } = self.at;
+            let from_bus = self.waiting.remove(&(position + 1)).filter(|batch| batch.previous_link == link);
+            if let Some(batch) = self.stored.next()?.or(from_bus) {
+                let continues = batch.position == position + 1 && batch.previous_link == link;
+                ensure!(continues, "the journal does not go on from position {position}, as after a restored backup");
+                self.at = batch.place();
+                self.patience = WHEN_BEHIND;
                 return Ok(batch);
             }
             if self.next_look <= Instant::now() {
@@ -101,36 +115,27 @@ impl Follower {
         let in_step = is_next && self.waiting.is_empty();
         self.next_look = if in_step { now + WHEN_QUIET } else { self.next_look.min(now + self.patience) };
         self.waiting.insert(batch.position, batch);
-        if !is_next && self.waiting.len() > MOST_WAITING {
+        while !is_next && self.waiting.values().map(Batch::bytes).sum::<usize>() > MOST_WAITING_BYTES {
             self.waiting.pop_first();
         }
     }
 
     async fn look_in_database(&mut self) -> anyhow::Result<()> {
-        let Place { position, link } = self.at;
+        let position = self.at.position;
         let head = journal::head(&self.context.db, self.shard).await?;
         ensure!(head.position > position || head == self.at, "the journal went back, as after a restored backup");
-        let stored = if head == self.at {
+        if head == self.at {
             // What waits is newer than this look, or belongs to a history that a restore has undone.
             self.waiting.retain(|waiting, _| *waiting <= position + 1);
-            Vec::new()
-        } else {
-            journal::read(&self.context.db, self.topic, self.shard, position).await?
-        };
-        let wait = match stored.first() {
-            Some(first) => {
-                let continues = (first.position, first.previous_link) == (position + 1, link);
-                ensure!(continues, "the journal does not go on from position {position}, as after a restored backup");
-                Duration::ZERO
-            }
-            None if head == self.at => WHEN_QUIET,
-            None => {
-                self.patience = (self.patience * 2).min(Duration::from_secs(1));
-                self.patience
-            }
-        };
-        self.next_look = Instant::now() + wait;
-        self.waiting.extend(stored.into_iter().map(|batch| (batch.position, batch)));
+            self.next_look = Instant::now() + WHEN_QUIET;
+            return Ok(());
+        }
+        self.stored = journal::read(&self.context.db, self.topic, self.shard, position).await?;
+        self.next_look = Instant::now();
+        if self.stored.is_empty() {
+            self.patience = (self.patience * 2).min(Duration::from_secs(1));
+            self.next_look += self.patience;
+        }
         Ok(())
     }
 }

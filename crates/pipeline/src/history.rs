@@ -1,17 +1,17 @@
 //! Reads one site's records: from the archive, and then from the journal where that is not yet filed.
 
-use std::time::Duration;
+use std::{ops::ControlFlow, time::Duration};
 
-use anyhow::ensure;
 use domain::Micros;
 use runtime::Context;
 use store::params;
 use tokio::time::{Instant, sleep};
 use tonic::Status;
 
-use crate::{Cursor, Entry, Payload, archive, batch::unpack, journal, shard_of};
+use crate::{Cursor, Entry, Kind, Payload, Topic, archive, batch::unpack, journal, shard_of};
 
 const PAGE_BYTES: usize = 1 << 20;
+const STORED_WITHIN: Duration = Duration::from_secs(30);
 
 store::row!(
     struct Filed {
@@ -59,27 +59,31 @@ pub struct Page<T> {
     pub records: Vec<(Cursor, T)>,
     /// What to set `after` to for the next page; none on the last.
     pub next: Option<Cursor>,
-    bytes: usize,
-}
-
-impl<T: Payload> Page<T> {
-    fn fill(&mut self, query: &Query, entries: &[Entry]) {
-        for entry in entries.iter().filter(|entry| entry.is(T::KIND) && query.wants(entry)) {
-            if self.bytes >= PAGE_BYTES {
-                return self.next = self.records.last().map(|last| last.0);
-            }
-            self.bytes += entry.payload.len();
-            self.records.extend(entry.get().map(|record| (entry.cursor(), record)));
-        }
-    }
 }
 
 /// About 1 MiB of records of one kind, in the order written.
 pub async fn page<T: Payload>(context: &Context, query: &Query) -> Result<Page<T>, Status> {
-    read(context, query).await.map_err(|error| match error.downcast::<store::Error>() {
-        Ok(error) => error.into(),
-        Err(error) => Status::unavailable(format!("history cannot be read: {error:#}")),
-    })
+    let mut page = Page { records: Vec::new(), next: None };
+    let mut bytes = 0;
+    let take = |entry: &Entry| {
+        if bytes >= PAGE_BYTES {
+            page.next = page.records.last().map(|(cursor, _)| *cursor);
+            return ControlFlow::Break(());
+        }
+        bytes += entry.payload.len();
+        page.records.extend(entry.get().map(|record| (entry.cursor(), record)));
+        ControlFlow::Continue(())
+    };
+    visit(context, T::TOPIC, &[T::KIND], query, take).await.map_err(|error| {
+        match error.downcast::<store::Error>() {
+            Ok(error) => error.into(),
+            Err(error) => match error.downcast::<Status>() {
+                Ok(status) => status,
+                Err(damage) => Status::data_loss(format!("history cannot be read: {damage:#}")),
+            },
+        }
+    })?;
+    Ok(page)
 }
 
 /// Hands every record that a query matches to `visit`, a page at a time.
@@ -92,25 +96,35 @@ pub async fn for_each<T: Payload>(context: &Context, mut query: Query, mut visit
     }
 }
 
-async fn read<T: Payload>(context: &Context, query: &Query) -> anyhow::Result<Page<T>> {
+/// Hands `take` the entries of some kinds that a query matches, in order, until it has had enough.
+pub(crate) async fn visit(
+    context: &Context,
+    topic: Topic,
+    kinds: &[Kind],
+    query: &Query,
+    mut take: impl FnMut(&Entry) -> ControlFlow<()>,
+) -> anyhow::Result<()> {
     let shard = shard_of(context, &query.site_id);
-    let mut page = Page { records: Vec::new(), next: None, bytes: 0 };
-    let filed = archive::filed_up_to(context, T::TOPIC, shard).await?;
-
+    let mut take_all = |entries: &[Entry]| {
+        let wanted = |entry: &&Entry| kinds.iter().any(|kind| entry.is(*kind)) && query.wants(entry);
+        entries.iter().filter(wanted).try_for_each(&mut take)
+    };
+    let filed = archive::filed_up_to(context, topic, &query.site_id).await?;
+    let kind_bits = kinds.iter().fold(0_i64, |bits, kind| bits | 1 << *kind as u32);
     let chunks = format!(
         "SELECT {{columns}} FROM {} WHERE site_id = $1 AND last_position > $2 AND last_position <= $3
          AND last_time >= $4 AND first_time < $5 AND kinds & $6 <> 0 ORDER BY last_position LIMIT 24",
-        archive::table(T::TOPIC)
+        archive::table(topic)
     );
-    let mut at = query.after.position.saturating_sub(1);
-    while at < filed {
-        let values = params![&query.site_id, at, filed, query.times.start, query.times.end, 1_i64 << T::KIND as u32];
+    // The cursor's own position is read again for the entries behind it, if there can be any.
+    let mut at = query.after.position.saturating_sub(i64::from(query.after.index < u32::MAX)).max(0);
+    while at < filed && query.up_to_position.is_none_or(|last| at < last) {
+        let values = params![&query.site_id, at, filed, query.times.start, query.times.end, kind_bits];
         let rows: Vec<Filed> = context.db.fetch(&chunks, values).await?;
         at = rows.last().map_or(filed, |row| row.last_position);
         for row in rows {
-            page.fill(query, &unpack(&row.records)?);
-            if page.next.is_some() {
-                return Ok(page);
+            if take_all(&unpack(&row.records)?).is_break() {
+                return Ok(());
             }
         }
     }
@@ -119,21 +133,28 @@ async fn read<T: Payload>(context: &Context, query: &Query) -> anyhow::Result<Pa
         Some(last) => last,
         None => journal::head(&context.db, shard).await?.position,
     };
-    let give_up = Instant::now() + Duration::from_secs(30);
-    while at < last && page.next.is_none() {
-        let batches = journal::read(&context.db, T::TOPIC, shard, at).await?;
-        if batches.is_empty() {
+    let give_up = Instant::now() + STORED_WITHIN;
+    let unavailable = |cause: String| Err(Status::unavailable(format!("history cannot be read: {cause}")).into());
+    while at < last {
+        let mut stored = journal::read(&context.db, topic, shard, at).await?;
+        if stored.is_empty() {
             if query.up_to_position.is_none() {
                 break;
             }
-            ensure!(Instant::now() < give_up, "position {last} has not been stored");
+            if Instant::now() > give_up {
+                return unavailable(format!("position {last} has not been stored"));
+            }
             sleep(Duration::from_millis(100)).await;
         }
-        for batch in batches {
-            ensure!(batch.position == at + 1, "the journal was trimmed meanwhile");
+        while let Some(batch) = stored.next()? {
+            if batch.position != at + 1 {
+                return unavailable("the journal was trimmed meanwhile".to_owned());
+            }
             at = batch.position;
-            page.fill(query, &batch.entries);
+            if take_all(&batch.entries).is_break() {
+                return Ok(());
+            }
         }
     }
-    Ok(page)
+    Ok(())
 }

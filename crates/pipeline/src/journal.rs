@@ -1,5 +1,7 @@
 //! The journal's tables.
 
+use std::collections::VecDeque;
+
 use domain::{
     Micros,
     time::{MINUTE, SECOND, now},
@@ -9,6 +11,8 @@ use runtime::{Context, telemetry};
 use store::{Db, params};
 
 use crate::{Batch, Place, Topic, batch::unpack};
+
+const ROWS_TRIMMED_AT_ONCE: u64 = 256;
 
 store::row!(
     pub(crate) struct JournalRow {
@@ -56,28 +60,59 @@ pub(crate) async fn head(db: &Db, shard: u32) -> store::Result<Place> {
     Ok(head.unwrap_or_default())
 }
 
+/// Rows of the journal. They are unpacked one at a time, as that may make them fifty times as large.
+#[derive(Default)]
+pub(crate) struct Stored {
+    packed: VecDeque<Vec<u8>>,
+    unpacked: VecDeque<Batch>,
+    after: i64,
+}
+
+impl Stored {
+    pub fn is_empty(&self) -> bool {
+        self.packed.is_empty() && self.unpacked.is_empty()
+    }
+
+    pub fn next(&mut self) -> anyhow::Result<Option<Batch>> {
+        while self.unpacked.is_empty()
+            && let Some(packed) = self.packed.pop_front()
+        {
+            self.unpacked = unpack::<Batch>(&packed)?.into_iter().filter(|batch| batch.position > self.after).collect();
+        }
+        Ok(self.unpacked.pop_front())
+    }
+}
+
 /// Some of the stored batches after a position, in order; none if there are no more.
-pub(crate) async fn read(db: &Db, topic: Topic, shard: u32, after: i64) -> anyhow::Result<Vec<Batch>> {
+pub(crate) async fn read(db: &Db, topic: Topic, shard: u32, after: i64) -> store::Result<Stored> {
     // A row may be a few bytes or a few megabytes, so they are taken by size.
     let sql = "SELECT batches FROM (
                    SELECT batches, last_position, SUM(LENGTH(batches)) OVER (ORDER BY last_position) - LENGTH(batches) AS earlier
                    FROM (SELECT batches, last_position FROM journal WHERE topic = $1 AND shard = $2 AND last_position > $3
                          ORDER BY last_position LIMIT 128) AS candidates
                ) AS sized WHERE earlier < 1000000 ORDER BY last_position";
-    let mut batches = Vec::new();
-    for packed in db.fetch::<Vec<u8>>(sql, params![topic.name(), shard, after]).await? {
-        batches.extend(unpack::<Batch>(&packed)?.into_iter().filter(|batch| batch.position > after));
-    }
-    Ok(batches)
+    let packed: Vec<Vec<u8>> = db.fetch(sql, params![topic.name(), shard, after]).await?;
+    Ok(Stored { packed: packed.into(), unpacked: VecDeque::new(), after })
 }
 
-/// Deletes what lies behind every stage's checkpoint, but for the last two minutes, which others may be reading.
+/// Deletes what lies behind every stage's checkpoint, but for the last two minutes, which others may be reading, and
+/// for what the archive has set aside and so has yet to file.
 pub(crate) async fn trim(db: &Db) -> store::Result<()> {
-    let sql = "DELETE FROM journal WHERE topic = $1 AND shard = $2 AND last_position < $3 AND written < $4";
-    let slowest = "SELECT shard, MIN(position) AS position FROM stage_shards GROUP BY shard";
+    let slowest = "SELECT shard, MIN(position) AS position FROM (
+                       SELECT shard, position FROM stage_shards
+                       UNION ALL SELECT shard, next_position - 1 FROM set_aside WHERE stage LIKE 'archive-%'
+                   ) AS needs GROUP BY shard";
+    // A few rows at a time, so that no statement is long however much has gathered.
+    let delete = format!(
+        "DELETE FROM journal WHERE topic = $1 AND shard = $2 AND last_position IN (
+             SELECT last_position FROM journal WHERE topic = $1 AND shard = $2 AND last_position < $3 AND written < $4
+             ORDER BY last_position LIMIT {ROWS_TRIMMED_AT_ONCE}
+         )"
+    );
     for needed in db.fetch::<Needed>(slowest, params![]).await? {
         for topic in Topic::ALL {
-            db.execute(sql, params![topic.name(), needed.shard, needed.position, now() - 2 * MINUTE]).await?;
+            let values = params![topic.name(), needed.shard, needed.position, now() - 2 * MINUTE];
+            while db.execute(&delete, values.clone()).await? == ROWS_TRIMMED_AT_ONCE {}
         }
     }
     Ok(())

@@ -3,17 +3,25 @@
 //! All that comes in for a shard's sites is appended to its journal as numbered batches. A stage turns batch N into
 //! its own batch N on another topic, so every topic has the same positions. Each batch names the one before it by a
 //! random link, which lets a reader take batches from the bus without trusting it.
+//!
+//! A site that makes a stage fail is set aside, and later catches up from its history.
 
 mod activation;
 mod append;
 pub mod archive;
 mod batch;
+mod catch_up;
 mod checkpoint;
 mod follow;
 pub mod history;
 mod journal;
 mod members;
+mod progress;
 mod record;
+mod schedule;
+mod set_aside;
+mod shard;
+mod site_work;
 mod stage;
 #[cfg(test)]
 mod tests;
@@ -27,6 +35,9 @@ pub use checkpoint::checkpointed_state;
 pub use follow::follow;
 pub use journal::shard_of;
 pub use members::run;
+pub use progress::{Progress, ProgressReports};
 pub use record::{Kind, Payload, Record, Topic};
+pub use set_aside::SetAside;
+use stage::Demand;
 pub use stage::{BySubject, Commit, Output, SiteState, Spec, Stage, Tick};
 pub use wait::wait_for_scans;

@@ -31,7 +31,7 @@ pub fn run(context: &Context, stage: impl Stage) {
                 for shard in (0..context.shards).filter(|shard| shard % replicas == rank) {
                     working.entry(shard).or_insert_with(|| {
                         let stop = context.shutdown.child_token();
-                        context.spawn(worker::work(context.clone(), stage.clone(), shard, stop.clone()));
+                        context.spawn_busy(worker::work(context.clone(), stage.clone(), shard, stop.clone()));
                         stop
                     });
                 }

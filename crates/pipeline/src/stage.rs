@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use domain::{Micros, Site};
-use runtime::AppliedSite;
+use runtime::{AppliedSite, Context};
 use serde::{Serialize, de::DeserializeOwned};
 use store::Transaction;
 
@@ -33,6 +33,10 @@ impl Spec {
         let (checkpoint_after, checkpoint_bytes) = (Duration::from_secs(2), 32 << 20);
         Self { name, inputs, reads, output: None, tick: None, checkpoint_after, checkpoint_bytes }
     }
+
+    pub(crate) fn wants(&self, entry: &Entry) -> bool {
+        self.reads.iter().any(|kind| entry.is(*kind))
+    }
 }
 
 /// How soon the state must reach the database.
@@ -46,10 +50,18 @@ pub enum Commit {
     First,
 }
 
+/// What the work on one batch asks of the next checkpoint.
+#[derive(Default)]
+pub(crate) struct Demand {
+    pub commit: Commit,
+    pub rows: usize,
+}
+
 pub struct Output<'a> {
     pub(crate) site_id: &'a str,
     pub(crate) batch: &'a mut Batch,
-    pub(crate) commit: &'a mut Commit,
+    pub(crate) demand: &'a mut Demand,
+    pub(crate) arrived: Micros,
 }
 
 impl Output<'_> {
@@ -58,12 +70,17 @@ impl Output<'_> {
     }
 
     pub fn commit(&mut self, when: Commit) {
-        *self.commit = when.max(*self.commit);
+        self.demand.commit = when.max(self.demand.commit);
+    }
+
+    /// Says that [`Stage::commit`] has so many more rows to write. Enough of them bring a checkpoint.
+    pub fn add_rows(&mut self, rows: usize) {
+        self.demand.rows += rows;
     }
 
     /// When the hub took in the batch at hand. Unlike the clock, it is the same in a replay.
     pub fn arrived(&self) -> Micros {
-        self.batch.arrived
+        self.arrived
     }
 }
 
@@ -87,6 +104,9 @@ pub struct SiteState<T> {
 ///
 /// After a fault the stage goes back to its checkpoint and is given the same entries again, so `apply` must depend
 /// only on its state and on them, or else ask for [`Commit::First`].
+///
+/// An error from a database or a service that is away sends the whole shard back to its checkpoint. Any other error or
+/// a panic, in any step, sets aside the one site.
 pub trait Stage: Send + Sync + 'static {
     /// One site's state, stored with postcard.
     type State: Default + Serialize + DeserializeOwned + Send + Sync;
@@ -101,8 +121,6 @@ pub trait Stage: Send + Sync + 'static {
         true
     }
 
-    /// After an error from the database or an unavailable service, the stage goes back to its checkpoint. After any
-    /// other error or a panic, the entry is logged, counted and passed over.
     fn apply(
         &self,
         site: &AppliedSite,
@@ -126,7 +144,16 @@ pub trait Stage: Send + Sync + 'static {
         async { Ok(()) }
     }
 
+    /// The state to go on from when an admin has given up the stored one: what the stage's tables still tell.
+    fn start_over(
+        &self,
+        _context: &Context,
+        _site: &AppliedSite,
+    ) -> impl Future<Output = anyhow::Result<Self::State>> + Send {
+        async { Ok(Self::State::default()) }
+    }
+
     fn upgrade(version: i64, _state: &[u8]) -> anyhow::Result<Self::State> {
-        anyhow::bail!("a stage's state has version {version}, from a later release")
+        anyhow::bail!("the stored state has version {version}, from a later release")
     }
 }

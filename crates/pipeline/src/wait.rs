@@ -24,11 +24,17 @@ pub async fn wait_for_scans(context: &Context, stage: &str, before: &HashMap<&st
             let mut read = checkpoint::position(&context.db, stage, shard).await?;
             let mut needed = read;
             while read < end {
-                let batches = journal::read(&context.db, Topic::Scans, shard, read).await?;
-                let scans = batches.iter().flat_map(|batch| &batch.entries).filter(|entry| entry.is(Kind::ScanRun));
-                let mut wanted = scans.filter(|run| before.get(&*run.site_id).is_some_and(|end| run.first_time < *end));
-                needed = wanted.next_back().map_or(needed, |run| run.cursor().position);
-                read = batches.last().map_or(end, |batch| batch.position);
+                let mut stored = journal::read(&context.db, Topic::Scans, shard, read).await?;
+                if stored.is_empty() {
+                    break;
+                }
+                while let Some(batch) = stored.next()? {
+                    let mut runs = batch.entries.iter().filter(|entry| entry.is(Kind::ScanRun));
+                    if runs.any(|run| before.get(&*run.site_id).is_some_and(|end| run.first_time < *end)) {
+                        needed = batch.position;
+                    }
+                    read = batch.position;
+                }
             }
             while checkpoint::position(&context.db, stage, shard).await? < needed {
                 sleep(Duration::from_millis(100)).await;

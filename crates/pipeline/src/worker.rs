@@ -1,49 +1,58 @@
-//! Works through one shard for one stage.
+//! Works through one shard's batches for one stage: publishes and stores the outputs, and takes checkpoints.
 
 use std::{
-    collections::HashMap,
-    mem,
-    panic::AssertUnwindSafe,
     sync::{Arc, LazyLock},
     time::Duration,
 };
 
 use anyhow::Context as _;
-use api::v1::{Event, event};
 use domain::time::{SECOND, now};
-use futures::FutureExt;
 use opentelemetry::{
     KeyValue,
     metrics::{Counter, Histogram},
 };
-use runtime::{Context, may_pass, telemetry};
+use runtime::{Context, is_transient, telemetry};
 use tokio::{
     sync::Semaphore,
+    task::yield_now,
     time::{Instant, sleep, sleep_until},
 };
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::{
-    Batch, Commit, Entry, Output, Place, SiteState, Spec, Stage, Tick, Topic, batch::pack, checkpoint::Lease, follow,
-    journal,
+    Append, Batch, Commit, Demand, Place, Progress, Spec, Stage, Tick,
+    batch::pack,
+    catch_up::SKIPPED,
+    checkpoint::Lease,
+    follow, journal,
+    schedule::{CHECKPOINT_WITHIN, STORE_WITHIN, Turn},
+    shard::Shard,
+    site_work::caught,
 };
 
-/// Outputs reach the database this soon, which is how long a reader waits for what the bus lost.
-const STORE_WITHIN: Duration = Duration::from_millis(750);
-const CHECKPOINT_WITHIN: Duration = Duration::from_secs(60);
+/// Outputs are stored once they come to this, which bounds a row of the journal.
+const MOST_UNSTORED_BYTES: usize = 1 << 20;
+/// Work on one batch lets the process's other tasks run this often.
+const YIELD_EVERY: Duration = Duration::from_millis(2);
+const RESTART_AFTER: Duration = Duration::from_millis(500);
 
-/// A process writes one checkpoint of more sites than this at a time, which leaves the database room for ingest.
-const FEW_SITES: u32 = 64;
+/// A process writes one large checkpoint at a time, which leaves the database room for calls and ingest.
 static LARGE_CHECKPOINT: Semaphore = Semaphore::const_new(1);
 
 static DELAY: LazyLock<Histogram<f64>> = LazyLock::new(|| {
     telemetry::seconds("vocfleet.stage.delay", "Time from a batch's arrival until a stage is done with it")
 });
-static SKIPPED: LazyLock<Counter<u64>> =
-    LazyLock::new(|| telemetry::counter("vocfleet.stage.skipped", "Records that a stage could not apply"));
 static RESTARTS: LazyLock<Counter<u64>> =
     LazyLock::new(|| telemetry::counter("vocfleet.stage.restarts", "Returns to a checkpoint after an error"));
+
+/// A checkpoint failed for the sake of a site, and nobody knows which. The work is done again with the sites
+/// committed one by one, until it is past that place and a tick has had time to do the same.
+#[derive(Clone, Copy)]
+struct Search {
+    position: i64,
+    until: Instant,
+}
 
 pub(crate) async fn work<S: Stage>(context: Context, stage: Arc<S>, shard: u32, stop: CancellationToken) {
     let name = stage.spec().name;
@@ -52,210 +61,205 @@ pub(crate) async fn work<S: Stage>(context: Context, stage: Arc<S>, shard: u32, 
     SKIPPED.add(0, &labels);
     RESTARTS.add(0, &labels);
     let mut last_logged: Option<Instant> = None;
+    let mut search = None;
     while !stop.is_cancelled() {
         let attempt = async {
             let Some(lease) = Lease::take(&context, name, shard).await? else { return Ok(()) };
-            Worker::resume(&context, &*stage, shard, lease).await?.run(&stop).await
+            Worker::resume(&context, &*stage, lease, &mut search).await?.run(&stop).await
         };
-        if let Err(error) = caught(attempt).await.inspect_err(|_| RESTARTS.add(1, &labels))
-            && last_logged.is_none_or(|time| time.elapsed() > CHECKPOINT_WITHIN)
-        {
-            tracing::warn!(stage = name, shard, error = format!("{error:#}"), "going back to the checkpoint");
-            last_logged = Some(Instant::now());
+        if let Err(error) = caught(attempt).await {
+            RESTARTS.add(1, &labels);
+            if last_logged.is_none_or(|time| time.elapsed() > CHECKPOINT_WITHIN) {
+                tracing::warn!(stage = name, shard, error = format!("{error:#}"), "going back to the checkpoint");
+                last_logged = Some(Instant::now());
+            }
         }
-        stop.run_until_cancelled(sleep(Duration::from_millis(500))).await;
+        stop.run_until_cancelled(sleep(RESTART_AFTER)).await;
     }
-}
-
-async fn caught(work: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|_| Err(anyhow::anyhow!("the stage panicked")))
 }
 
 struct Worker<'a, S: Stage> {
     context: &'a Context,
-    stage: &'a S,
     spec: Spec,
-    shard: u32,
-    lease: Lease,
+    number: u32,
+    turn: Turn,
+    shard: Shard<'a, S>,
+    search: &'a mut Option<Search>,
     at: Place,
-    sites: HashMap<String, SiteState<S::State>>,
-    /// Outputs that are published but not stored, and when the oldest was.
+    /// Outputs that are published but not stored, and when they have to be.
     unstored: Vec<Batch>,
-    unstored_since: Option<Instant>,
-    pending: Pending,
-}
-
-/// What has happened since the checkpoint.
-#[derive(Default)]
-struct Pending {
-    since: Option<Instant>,
-    /// The soonest checkpoint that was asked for, or else the shard's next turn.
-    asked: Option<Instant>,
-    sites: u32,
-    bytes: usize,
+    store_by: Option<Instant>,
+    /// The position of an empty batch that is on its way, for sites that are set aside to catch up in.
+    awaited_opening: i64,
 }
 
 impl<'a, S: Stage> Worker<'a, S> {
-    async fn resume(context: &'a Context, stage: &'a S, shard: u32, lease: Lease) -> anyhow::Result<Self> {
-        let (sites, at, spec) = (lease.load::<S>(context).await?, lease.checkpoint, stage.spec());
-        let pending = Pending::default();
-        Ok(Self { context, stage, spec, shard, lease, at, sites, unstored: Vec::new(), unstored_since: None, pending })
+    async fn resume(
+        context: &'a Context,
+        stage: &'a S,
+        lease: Lease,
+        search: &'a mut Option<Search>,
+    ) -> anyhow::Result<Self> {
+        Ok(Self {
+            context,
+            spec: stage.spec(),
+            number: lease.shard,
+            turn: Turn::of(lease.stage, lease.shard, context.shards),
+            at: lease.checkpoint,
+            shard: Shard::load(context, stage, lease).await?,
+            search,
+            unstored: Vec::new(),
+            store_by: None,
+            awaited_opening: 0,
+        })
     }
 
     async fn run(mut self, stop: &CancellationToken) -> anyhow::Result<()> {
-        let mut inputs = follow(self.context, self.spec.inputs, self.shard, self.at);
+        let mut inputs = follow(self.context, self.spec.inputs, self.number, self.at);
         let mut next_tick = self.spec.tick.map(|period| Instant::now() + period);
-        let mut head_at_last_tick = journal::head(&self.context.db, self.shard).await?.position;
+        let mut head_at_last_tick = journal::head(&self.context.db, self.number).await?.position;
         loop {
-            let (checkpoint_due, store_due) =
-                (self.checkpoint_due(), self.unstored_since.map(|since| since + STORE_WITHIN));
             let is_due = |due: Option<Instant>| due.is_some_and(|due| due <= Instant::now());
-            if is_due(checkpoint_due) || is_due(store_due) {
-                self.write(is_due(checkpoint_due)).await?;
-                continue;
-            }
-            if is_due(next_tick) {
-                self.tick(Tick { now: now(), behind: self.at.position < head_at_last_tick });
-                head_at_last_tick = journal::head(&self.context.db, self.shard).await?.position;
+            let next_checkpoint = self.shard.pending.due(&self.spec);
+            let next_attempt = self.shard.next_attempt().filter(|_| self.at.position >= self.awaited_opening);
+            if is_due(next_checkpoint) || self.shard.must_commit() {
+                self.checkpoint(None).await?;
+            } else if is_due(self.store_by) {
+                self.store_outputs().await?;
+            } else if is_due(next_tick) {
+                let tick = Tick { now: now(), behind: self.at.position < head_at_last_tick };
+                if let Some(commit) = self.shard.tick(tick) {
+                    self.shard.pending.ask(commit, self.turn);
+                }
+                head_at_last_tick = journal::head(&self.context.db, self.number).await?.position;
                 next_tick = self.spec.tick.map(|period| Instant::now() + period);
-                continue;
+            } else if is_due(next_attempt) {
+                self.awaited_opening = Append::empty_batch(self.context, self.number).await?;
+            } else {
+                let wake = [next_checkpoint, self.store_by, next_tick, next_attempt].into_iter().flatten().min();
+                tokio::select! {
+                    biased;
+                    () = stop.cancelled() => break,
+                    batches = inputs.recv() => self.process(batches.context("the journal's reader ended")??).await?,
+                    () = sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => {}
+                }
             }
-            let wake = [checkpoint_due, store_due, next_tick].into_iter().flatten().min();
-            tokio::select! {
-                biased;
-                () = stop.cancelled() => break,
-                batches = inputs.recv() => self.process(batches.context("the journal's reader ended")??).await?,
-                () = sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => {}
-            }
         }
-        if self.pending.since.is_some() {
-            self.write(true).await?;
+        if !self.shard.pending.is_empty() {
+            self.checkpoint(None).await?;
         }
-        Ok(self.lease.release(&self.context.db).await?)
-    }
-
-    fn checkpoint_due(&self) -> Option<Instant> {
-        let Pending { since, asked, sites, bytes } = self.pending;
-        let wait = match sites {
-            _ if bytes >= self.spec.checkpoint_bytes => Duration::ZERO,
-            0 => CHECKPOINT_WITHIN,
-            _ => self.spec.checkpoint_after + sites * Duration::from_millis(250),
-        };
-        since.map(|since| since + wait).into_iter().chain(asked).min()
-    }
-
-    fn ask(&mut self, commit: Commit) {
-        let now = Instant::now();
-        let wait = if commit > Commit::InTurn { STORE_WITHIN / 2 } else { self.until_turn() };
-        self.pending.since.get_or_insert(now);
-        self.pending.asked = Some(self.pending.asked.map_or(now + wait, |asked| asked.min(now + wait)));
-    }
-
-    /// Each stage's shards have their own moments in the minute, or their checkpoints would all load the database at once.
-    fn until_turn(&self) -> Duration {
-        let period = CHECKPOINT_WITHIN.as_micros() as i64;
-        let of_stage = i64::from(crc32fast::hash(self.spec.name.as_bytes()));
-        let moment = of_stage + period * i64::from(self.shard) / i64::from(self.context.shards);
-        Duration::from_micros((moment - now()).rem_euclid(period) as u64)
-    }
-
-    fn tick(&mut self, tick: Tick) {
-        let mut soonest = None;
-        for held in self.sites.values_mut().filter(|held| self.stage.concerns(&held.site)) {
-            let commit = self.stage.tick(&held.site, &mut held.state, tick);
-            self.pending.sites += u32::from(commit.is_some() && !mem::replace(&mut held.changed, true));
-            soonest = soonest.max(commit);
-        }
-        soonest.into_iter().for_each(|commit| self.ask(commit));
+        Ok(self.shard.lease.release(&self.context.db).await?)
     }
 
     async fn process(&mut self, inputs: Vec<Batch>) -> anyhow::Result<()> {
-        let Batch { position, link, previous_link, arrived, .. } = inputs[0];
+        let Batch { position, link, previous_link, arrived, is_backlog, .. } = inputs[0];
         let span = telemetry::span(self.spec.name, &inputs[inputs.len() - 1].trace_parent);
         let trace_parent = span.in_scope(telemetry::trace_parent);
-        let mut made = Batch { position, link, previous_link, arrived, trace_parent, entries: Vec::new() };
-        let mut commit = Commit::InTurn;
-        let apply_all = async {
-            for entry in inputs.iter().flat_map(|batch| &batch.entries) {
-                self.apply(entry, &mut made, &mut commit).await?;
-            }
-            anyhow::Ok(())
-        };
-        apply_all.instrument(span).await?;
-        self.at = made.place();
-        self.ask(commit);
+        let mut made = Batch { position, link, previous_link, arrived, is_backlog, trace_parent, entries: Vec::new() };
+        let demand = self.apply(&inputs, &mut made).instrument(span).await?;
 
-        let topic = self.spec.output.filter(|_| position > self.lease.stored);
-        let message = topic.map(|topic| (journal::stream(topic, self.shard), pack(std::slice::from_ref(&made))));
-        if message.is_some() {
-            self.unstored.push(made);
-            self.unstored_since.get_or_insert_with(Instant::now);
+        // What a site makes as it catches up cannot be made again by a replay. So it goes only into a batch that came
+        // in empty, whose outputs every holder of the shard stores before it publishes them.
+        let is_new = position > self.shard.lease.stored;
+        let is_opening = is_new && inputs[0].entries.is_empty();
+        if is_opening {
+            self.shard.catch_up(&mut made).await?;
         }
-        if commit == Commit::First {
-            self.write(true).await?;
+        drop(inputs);
+        self.shard.pending.rows += demand.rows;
+        self.shard.pending.ask(demand.commit, self.turn);
+
+        let topic = self.spec.output.filter(|_| is_new);
+        let must_commit = demand.commit == Commit::First || self.shard.must_commit() || (is_opening && topic.is_some());
+        if must_commit {
+            self.checkpoint(Some(&mut made)).await?;
         }
-        if let Some((stream, message)) = message {
-            self.context.bus.publish(&stream, message.into());
+        self.at = made.place();
+        self.shard.published = self.shard.published.max(position);
+        if let Some(topic) = topic {
+            self.context.bus.publish(&journal::stream(topic, self.number), pack([&made]).into());
+            if !must_commit {
+                self.keep_for_storing(made);
+            }
+        }
+        if is_backlog {
+            Progress { stage: self.spec.name.to_owned(), position }.publish(self.context, self.number);
         }
         DELAY.record((now() - arrived) as f64 / SECOND as f64, &[KeyValue::new("stage", self.spec.name)]);
         // A backlog is always ready, and must not keep the thread from live sites.
-        tokio::task::yield_now().await;
+        yield_now().await;
         Ok(())
     }
 
-    async fn apply(&mut self, entry: &Entry, batch: &mut Batch, commit: &mut Commit) -> anyhow::Result<()> {
-        let (site_id, event) = (entry.site_id.as_str(), entry.get::<Event>());
-        let wanted = self.spec.reads.iter().any(|kind| entry.is(*kind));
-        let site = match &event {
-            Some(Event { kind: Some(event::Kind::SiteApplied(applied)), .. }) => {
-                Some(self.context.sites.revision(site_id, applied.revision).await?)
+    async fn apply(&mut self, inputs: &[Batch], made: &mut Batch) -> anyhow::Result<Demand> {
+        let mut demand = Demand::default();
+        let mut yielded = Instant::now();
+        for entry in inputs.iter().flat_map(|batch| &batch.entries) {
+            self.shard.apply(entry, made, &mut demand).await?;
+            if yielded.elapsed() > YIELD_EVERY {
+                yield_now().await;
+                yielded = Instant::now();
             }
-            _ if !wanted => return Ok(()),
-            _ if self.spec.inputs.contains(&Topic::Scans) && self.sites.contains_key(site_id) => None,
-            _ => self.context.sites.current(site_id).await?,
-        };
-        // A site that the stage does not concern is held too, or it would be looked up at a later revision.
-        let revised = site.map(|site| {
-            let new = || SiteState { site: site.clone(), state: Default::default(), changed: false };
-            self.sites.entry(site_id.to_owned()).or_insert_with(new).site = site.clone();
-        });
-        let Some(held) = self.sites.get_mut(site_id) else { return Ok(()) };
-        let wanted = wanted && (event.is_some() || self.stage.concerns(&held.site));
-        self.pending.sites += u32::from((wanted || revised.is_some()) && !mem::replace(&mut held.changed, true));
-        if !wanted {
-            return Ok(());
         }
-        self.pending.bytes += entry.payload.len();
-        let mut output = Output { site_id, batch, commit };
-        if event.is_some() && self.spec.checkpoint_after < CHECKPOINT_WITHIN {
-            output.commit(Commit::Soon);
-        }
-        match caught(self.stage.apply(&held.site, &mut held.state, entry, &mut output)).await {
-            Err(error) if !may_pass(&error) => {
-                tracing::error!(stage = self.spec.name, site_id, error = format!("{error:#}"), "passed over a record");
-                SKIPPED.add(1, &[KeyValue::new("stage", self.spec.name)]);
-                Ok(())
-            }
-            result => result,
-        }
+        Ok(demand)
     }
 
-    /// Stores the outputs and, for a checkpoint, the state and the position, in one transaction.
-    async fn write(&mut self, checkpoint: bool) -> anyhow::Result<()> {
-        let topic = self.spec.output.filter(|_| self.unstored_since.take().is_some());
-        let outputs = topic.map(|topic| journal::row(topic, self.shard, self.at, pack(&mem::take(&mut self.unstored))));
-        let is_large = checkpoint && self.pending.sites > FEW_SITES;
-        let _turn = if is_large { Some(LARGE_CHECKPOINT.acquire().await?) } else { None };
-        let mut tx = self.context.db.begin().await?;
-        self.lease.advance(self.context, &mut tx, self.at, checkpoint).await?;
-        tx.insert("journal", outputs.into_iter().collect()).await?;
-        if checkpoint {
-            let mut changed: Vec<_> = self.sites.values_mut().filter(|held| held.changed).collect();
-            changed.sort_unstable_by(|a, b| a.site.id.cmp(&b.site.id));
-            self.stage.commit(&mut tx, &mut changed).await?;
-            self.lease.save::<S>(&mut tx, &mut changed).await?;
-            self.pending = Pending::default();
+    fn keep_for_storing(&mut self, made: Batch) {
+        self.unstored.push(made);
+        let is_full = self.unstored.iter().map(Batch::bytes).sum::<usize>() > MOST_UNSTORED_BYTES;
+        if is_full {
+            self.store_by = Some(Instant::now());
         }
-        Ok(tx.commit().await?)
+        self.store_by.get_or_insert_with(|| Instant::now() + STORE_WITHIN);
+    }
+
+    async fn store_outputs(&mut self) -> anyhow::Result<()> {
+        let row = self.output_row(None);
+        let mut tx = self.context.db.begin().await?;
+        self.shard.lease.advance(self.context, &mut tx, self.at, false).await?;
+        tx.insert("journal", row.into_iter().collect()).await?;
+        tx.commit().await?;
+        self.shard.lease.advanced(self.at, false);
+        self.unstored.clear();
+        self.store_by = None;
+        Ok(())
+    }
+
+    /// Stores the outputs, the sites' rows and states, and the position, in one transaction. `unpublished` holds the
+    /// outputs of one more position, which nobody has seen yet.
+    async fn checkpoint(&mut self, mut unpublished: Option<&mut Batch>) -> anyhow::Result<()> {
+        let at = unpublished.as_ref().map_or(self.at, |batch| batch.place());
+        let _turn = if self.shard.pending.is_large() { Some(LARGE_CHECKPOINT.acquire().await?) } else { None };
+        let mut tx = self.context.db.begin().await?;
+        self.shard.lease.advance(self.context, &mut tx, at, true).await?;
+        if let Err(error) = self.shard.commit(&mut tx, self.search.is_some(), unpublished.as_deref_mut()).await {
+            drop(tx);
+            return self.prepare_search(error, at).await;
+        }
+        let is_new = at.position > self.shard.lease.stored;
+        let row = self.output_row(unpublished.as_deref().filter(|_| is_new));
+        tx.insert("journal", row.into_iter().collect()).await?;
+        tx.commit().await?;
+
+        self.shard.lease.advanced(at, true);
+        self.unstored.clear();
+        self.store_by = None;
+        self.search.take_if(|search| at.position >= search.position && Instant::now() > search.until);
+        Ok(())
+    }
+
+    /// Gives the checkpoint's error back, after which the worker starts again.
+    async fn prepare_search(&mut self, error: anyhow::Error, failed_at: Place) -> anyhow::Result<()> {
+        if !is_transient(&error) {
+            *self.search = Some(Search { position: failed_at.position, until: Instant::now() + CHECKPOINT_WITHIN });
+            // The replay then knows just which outputs have been seen.
+            self.store_outputs().await?;
+        }
+        Err(error)
+    }
+
+    fn output_row(&self, unpublished: Option<&Batch>) -> Option<journal::JournalRow> {
+        let batches: Vec<_> = self.unstored.iter().chain(unpublished).collect();
+        Some(journal::row(self.spec.output?, self.number, batches.last()?.place(), pack(batches)))
     }
 }

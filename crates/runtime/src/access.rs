@@ -1,12 +1,16 @@
 //! Who is calling, and what they may do.
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicUsize};
 
 use api::v1::{self, Role};
 use domain::{Micros, Site};
 use tonic::{Request, Status};
 
 use crate::{AppliedSite, Context, rate::RateLimit};
+
+/// The names under which the centre itself acts.
+pub const SYSTEM: &str = "vocfleet";
+pub const CONTINUAL_LEARNING: &str = "continual learning";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Action {
@@ -47,6 +51,8 @@ impl Scope {
 pub struct Caller {
     pub token_id: String,
     pub holder: String,
+    /// What its acts are recorded under: the holder, with the token's ID where that name alone could mislead.
+    pub who: String,
     pub role: Role,
     pub scope: Scope,
     pub created: Micros,
@@ -56,6 +62,8 @@ pub struct Caller {
     pub(crate) replaces: Option<String>,
     pub(crate) secret_sha256: String,
     pub(crate) rate: RateLimit,
+    /// Of its requests that are under way.
+    pub(crate) request_bytes: AtomicUsize,
 }
 
 impl Caller {

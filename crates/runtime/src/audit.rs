@@ -3,7 +3,9 @@
 use domain::{Micros, time::now};
 use store::{Transaction, params};
 
-use crate::Context;
+use crate::{Context, restore};
+
+pub(crate) const NEWEST: &str = "SELECT {columns} FROM audit ORDER BY entry_id DESC LIMIT 1";
 
 #[derive(Default)]
 pub struct Change<'a> {
@@ -23,6 +25,11 @@ store::row!(
         pub summary: String,
     }
 );
+
+/// Keeps others from logging until the transaction ends, and gives the last entry's ID.
+pub(crate) async fn lock(tx: &mut Transaction) -> store::Result<i64> {
+    tx.fetch_one(&format!("SELECT value FROM counters WHERE name = 'audit' {}", tx.for_update()), params![]).await
+}
 
 /// Logs a change within the transaction that makes it, and gives the entry's ID. All who log take turns from here
 /// until they commit.
@@ -60,24 +67,31 @@ impl Context {
     /// Forgets the sites and tokens that have changed. It runs twice a second; call it to see a change at once.
     pub async fn catch_up(&self) -> store::Result<()> {
         let mut seen = self.seen.lock().await;
-        if let Some(mark) = *seen {
+        let newest = self.forget_changes_after(*seen).await?;
+        if let Some(newest) = newest.filter(|newest| *seen != Some(*newest)) {
+            restore::write_witness(&self.db, newest);
+        }
+        *seen = newest;
+        Ok(())
+    }
+
+    /// Gives the log's newest entry.
+    async fn forget_changes_after(&self, seen: Option<Mark>) -> store::Result<Option<Mark>> {
+        if let Some(seen) = seen {
             let sql = "SELECT {columns} FROM audit WHERE entry_id >= $1 ORDER BY entry_id";
-            let entries: Vec<Entry> = self.db.fetch(sql, params![mark.entry_id]).await?;
-            if let [first, later @ ..] = &entries[..]
-                && first.mark() == mark
-            {
-                for entry in later {
+            let entries: Vec<Entry> = self.db.fetch(sql, params![seen.entry_id]).await?;
+            if entries.first().is_some_and(|first| first.mark() == seen) {
+                for entry in &entries[1..] {
                     self.sites.forget(Some(&entry.site_id));
                     self.tokens.forget(Some(&entry.token_id));
-                    *seen = Some(entry.mark());
                 }
-                return Ok(());
+                return Ok(entries.last().map(Entry::mark));
             }
+            restore::check_for_loss(&self.db, seen).await?;
         }
-        let newest = "SELECT {columns} FROM audit ORDER BY entry_id DESC LIMIT 1";
-        *seen = self.db.fetch_optional(newest, params![]).await?;
+        let newest = self.db.fetch_optional(NEWEST, params![]).await?;
         self.sites.forget(None);
         self.tokens.forget(None);
-        Ok(())
+        Ok(newest)
     }
 }

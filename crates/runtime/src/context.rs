@@ -4,10 +4,18 @@ use bus::Bus;
 use domain::time::now;
 use opentelemetry::KeyValue;
 use store::{Db, params};
-use tokio::{sync::Mutex, time::sleep};
+use tokio::{runtime::Handle, sync::Mutex, time::sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{Caller, Models, Peers, Sites, audit::Mark, cache::Cache, telemetry};
+use crate::{
+    Caller, Models, Peers, Sites,
+    audit::Mark,
+    cache::Cache,
+    health::{self, Health},
+    restore, telemetry,
+};
+
+const CHECK_FOR_RESTORE_EVERY: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Deployment {
@@ -27,6 +35,7 @@ pub struct Shared {
     pub sites: Sites,
     pub models: Models,
     pub peers: Peers,
+    pub health: Health,
     pub deployment: Deployment,
     /// Tells this process from other replicas.
     pub member: String,
@@ -64,6 +73,8 @@ impl Context {
             sites: Sites::new(db.clone()),
             models: Models::new(db.clone()),
             peers: Peers::default(),
+            health: Health::default(),
+            seen: Mutex::new(restore::read_witness(&db)),
             db,
             bus,
             deployment,
@@ -72,15 +83,19 @@ impl Context {
             shards,
             tasks: TaskTracker::new(),
             tokens: Cache::default(),
-            seen: Mutex::default(),
         }));
         context.catch_up().await?;
+        restore::check_identity(&context.db, false).await?;
+        context.every("checking for a restore", CHECK_FOR_RESTORE_EVERY, |context| async move {
+            Ok(context.check_for_restore().await?)
+        });
         context.every("reading the audit log", Duration::from_millis(500), |context| async move {
             Ok(context.catch_up().await?)
         });
-        context.every("checking the database", Duration::from_secs(5), |context| async move {
-            let answers = context.db.exists("SELECT 1", params![]).await.is_ok();
-            telemetry::gauge("vocfleet.database.up", "1 if the database answers").record(answers.into(), &[]);
+        context.every("checking the database", health::REPORT_EVERY, |context| async move {
+            let works = context.db.check_writable().await.is_ok();
+            context.health.report("the database", works);
+            telemetry::gauge("vocfleet.database.up", "1 if the database takes writes").record(works.into(), &[]);
             Ok(())
         });
         Ok(context)
@@ -89,6 +104,17 @@ impl Context {
     /// Runs a task that the process waits for when it stops. The task must watch `shutdown`.
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(task);
+    }
+
+    /// As [`Self::spawn`], for a task that computes a lot. Where calls share the process with every stage, it gets a
+    /// thread of its own, so that neither a call nor a task with an open transaction waits for it.
+    pub fn spawn_busy(&self, task: impl Future<Output = ()> + Send + 'static) {
+        if self.deployment == Deployment::Whole {
+            let runtime = Handle::current();
+            self.tasks.spawn_blocking(move || runtime.block_on(task));
+        } else {
+            self.spawn(task);
+        }
     }
 
     /// Runs a job in this process now and after each `period`. A run of failures is logged once, and tried again
@@ -135,6 +161,8 @@ impl Context {
         self.tasks.close();
         let orderly = async {
             self.tasks.wait().await;
+            // For the witness of restores, which is to know of the very last change.
+            let _ = self.catch_up().await;
             self.db.close().await;
         };
         if tokio::time::timeout(Duration::from_secs(20), orderly).await.is_err() {

@@ -1,6 +1,10 @@
-//! What every gRPC call passes through: the token's check, its rate limit, a span and the metrics.
+//! What every gRPC call passes through: the token's check, its limits of rate and size, a span and the metrics.
 
-use std::{collections::HashSet, sync::LazyLock, time::Instant};
+use std::{
+    collections::HashSet,
+    sync::{Arc, LazyLock},
+    time::Instant,
+};
 
 use api::v1::Role;
 use axum::{
@@ -14,7 +18,7 @@ use opentelemetry::{KeyValue, metrics::Histogram};
 use tonic::{Code, Status};
 use tracing::Instrument;
 
-use crate::{Context, telemetry};
+use crate::{Caller, Context, budget::Charge, telemetry};
 
 static CALLS: LazyLock<Histogram<f64>> =
     LazyLock::new(|| telemetry::seconds("vocfleet.rpc.duration", "Time until a gRPC call's answer begins"));
@@ -33,7 +37,10 @@ pub(crate) async fn guard(
     let span = telemetry::span(method, parent.unwrap_or_default());
 
     let response = match admit(&context, rate_limit, &mut request).await {
-        Ok(()) => next.run(request).instrument(span).await,
+        Ok(caller) => {
+            let (request, _charge) = Charge::meter(request, caller);
+            next.run(request).instrument(span).await
+        }
         Err(refusal) => refusal.into_http(),
     };
     let code = response.headers().get("grpc-status").map_or(Code::Ok, |code| Code::from_bytes(code.as_bytes()));
@@ -42,16 +49,16 @@ pub(crate) async fn guard(
     response
 }
 
-async fn admit(context: &Context, rate_limit: u32, request: &mut Request) -> Result<(), Status> {
+async fn admit(context: &Context, rate_limit: u32, request: &mut Request) -> Result<Arc<Caller>, Status> {
     let header = request.headers().get(AUTHORIZATION).and_then(|header| header.to_str().ok());
     let secret =
         header.and_then(|header| header.split_once(' ')).filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
     let (_, secret) = secret.ok_or_else(|| Status::unauthenticated("send a token as `authorization: Bearer TOKEN`"))?;
     let caller = context.authenticate(secret.trim()).await?;
     let per_second = if caller.role == Role::Gateway { rate_limit / 100 } else { rate_limit };
-    if !caller.rate.allows(per_second, now()) {
+    if !caller.rate.allows(1, per_second, now()) {
         return Err(Status::resource_exhausted(format!("this token may make {per_second} calls a second")));
     }
-    request.extensions_mut().insert(caller);
-    Ok(())
+    request.extensions_mut().insert(caller.clone());
+    Ok(caller)
 }

@@ -8,7 +8,7 @@ use store::params;
 use tokio::sync::OnceCell;
 use tonic::Status;
 
-use crate::{Context, Scope, tokens};
+use crate::{Context, SYSTEM, Scope, tokens};
 
 /// The central services.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, clap::ValueEnum)]
@@ -77,11 +77,10 @@ impl Context {
 
     /// Granting it each time brings it back after a restored backup.
     async fn keep_own_token(&self, secret: &str) -> store::Result<()> {
-        const HOLDER: &str = "vocfleet";
         let mut tx = self.db.begin().await?;
         let (scope, expires) = (&Scope::default(), Some(now() + DAY));
-        let grant = tokens::Grant { holder: HOLDER, role: Role::Operator, scope, expires, replaces: None };
-        tokens::grant(&mut tx, HOLDER, secret, grant).await?;
+        let grant = tokens::Grant { holder: SYSTEM, role: Role::Operator, scope, expires, replaces: None };
+        tokens::grant(&mut tx, SYSTEM, secret, grant).await?;
         tx.execute("UPDATE tokens SET expires = $1 WHERE token_id = $2", params![expires, tokens::id_of(secret)])
             .await?;
         tx.commit().await

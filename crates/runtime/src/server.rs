@@ -10,7 +10,7 @@ use tonic::{
 };
 use tower::ServiceExt;
 
-use crate::{Context, ServerSettings, guard::guard, tls::Identity};
+use crate::{Context, ServerSettings, guard::guard, probes::report_readiness, tls::Identity};
 
 /// The gRPC services of a process.
 pub type Routes = tonic::service::RoutesBuilder;
@@ -23,7 +23,9 @@ pub fn guarded(context: &Context, settings: &ServerSettings, mut routes: Routes)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     routes.add_service(reflection().build_v1()?).add_service(reflection().build_v1alpha()?);
-    routes.add_service(tonic_health::server::health_reporter().1);
+    let (reporter, health) = tonic_health::server::health_reporter();
+    report_readiness(context, reporter);
+    routes.add_service(health);
     let check = middleware::from_fn_with_state((context.clone(), settings.rate_limit), guard);
     Ok(routes.routes().into_axum_router().layer(check).with_state(()))
 }

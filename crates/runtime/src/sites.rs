@@ -22,6 +22,8 @@ pub struct AppliedSite {
     pub applied: Micros,
     /// The TOML file.
     pub description: String,
+    /// Why the file cannot be parsed. The site then has a name and a group, and no parts.
+    unreadable: Option<String>,
 }
 
 impl Deref for AppliedSite {
@@ -35,7 +37,17 @@ impl Deref for AppliedSite {
 impl AppliedSite {
     /// [`Site::subject`], for a caller.
     pub fn resolve(&self, kind: Subject, id: &str) -> Result<&str, Status> {
+        self.require_readable()?;
         self.subject(kind, id).map_err(Status::not_found)
+    }
+
+    pub fn require_readable(&self) -> Result<(), Status> {
+        let Some(cause) = &self.unreadable else { return Ok(()) };
+        let Self { site, revision, .. } = self;
+        Err(Status::failed_precondition(format!(
+            "revision {revision} of the description of site {:?} cannot be read, and must be applied anew: {cause}",
+            site.id
+        )))
     }
 
     /// The plant with that ID, or the only one, for a caller.
@@ -70,6 +82,14 @@ store::row!(
         pub revision: i64,
         pub description: String,
         pub applied: Micros,
+    }
+);
+
+store::row!(
+    struct Listed {
+        group_id: String,
+        name: String,
+        simulated: bool,
     }
 );
 
@@ -137,7 +157,12 @@ impl Sites {
             }
             Ok(self.fetch(&current_revisions("WHERE site_id = $1"), params![id]).await?.pop())
         };
-        self.current.get(id, load).await
+        let site = self.current.get::<Status>(id, load).await?;
+        if site.as_ref().is_some_and(|site| site.unreadable.is_some()) {
+            // Its row may be mended by hand, of which the audit log would say nothing.
+            self.current.forget(Some(id));
+        }
+        Ok(site)
     }
 
     pub async fn revision(&self, id: &str, revision: i64) -> Result<Arc<AppliedSite>, Status> {
@@ -155,24 +180,38 @@ impl Sites {
         let before = self.revisions.changes();
         let mut sites = Vec::new();
         for stored in self.db.fetch(sql, parameters).await? {
-            sites.push(self.parse(stored, before)?);
+            sites.push(self.parse(stored, before).await?);
             tokio::task::coop::consume_budget().await;
         }
         Ok(sites)
     }
 
-    fn parse(&self, stored: StoredRevision, changes_before: u64) -> Result<Arc<AppliedSite>, Status> {
+    async fn parse(&self, stored: StoredRevision, changes_before: u64) -> Result<Arc<AppliedSite>, Status> {
         let StoredRevision { site_id: id, revision, description, applied } = stored;
         let key = revision_key(&id, revision);
         if let Some(site) = self.revisions.held(&key).filter(|site| site.applied == applied) {
             return Ok(site);
         }
-        let parsed = Site::from_toml(&description)
-            .map_err(|error| Status::internal(format!("the stored description of site {id:?}: {error}")))?;
-        // A copy has none of the spare room that parsing leaves in every list, which is most of a site's size.
-        let site = Arc::new(AppliedSite { site: parsed.clone(), revision, applied, description });
-        self.revisions.keep(changes_before, &key, &site);
-        Ok(site)
+        match Site::from_stored(&description) {
+            Ok(parsed) => {
+                // A copy has none of the spare room that parsing leaves in every list, which is most of a site's size.
+                let site =
+                    Arc::new(AppliedSite { site: parsed.clone(), revision, applied, description, unreadable: None });
+                self.revisions.keep(changes_before, &key, &site);
+                Ok(site)
+            }
+            Err(cause) => {
+                let site = self.without_parts(id).await?;
+                Ok(Arc::new(AppliedSite { site, revision, applied, description, unreadable: Some(cause.to_string()) }))
+            }
+        }
+    }
+
+    /// Enough of a site for lists, scopes and alarms to go on working.
+    async fn without_parts(&self, id: String) -> Result<Site, Status> {
+        let listed: Listed = self.db.fetch_one("SELECT {columns} FROM sites WHERE site_id = $1", params![&id]).await?;
+        let blank = Site::from_stored("id = ''").expect("an ID is all that a site needs");
+        Ok(Site { id, name: listed.name, group: listed.group_id, simulated: listed.simulated, ..blank })
     }
 
     /// Up to `limit` sites within a scope and, unless that is empty, a group, by ID from just after `after`.

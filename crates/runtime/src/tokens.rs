@@ -7,7 +7,7 @@ use domain::{Micros, time::now};
 use store::{Transaction, params};
 use tonic::Status;
 
-use crate::{Caller, Context, Scope, access::role_name, audit};
+use crate::{CONTINUAL_LEARNING, Caller, Context, SYSTEM, Scope, access::role_name, audit};
 
 store::row!(
     /// A row of `tokens`.
@@ -23,6 +23,12 @@ store::row!(
         pub revoked: Option<Micros>,
         pub family: String,
         pub replaces: Option<String>,
+    }
+);
+
+store::row!(
+    struct Ambiguity {
+        is_ambiguous: bool,
     }
 );
 
@@ -69,12 +75,53 @@ pub async fn grant(tx: &mut Transaction, who: &str, secret: &str, grant: Grant<'
     Ok(())
 }
 
+/// Has the acts of a new token carry its ID, if its holder's name could pass for somebody else's. Only an admin of
+/// every site is trusted with names.
+pub async fn mark_if_ambiguous(tx: &mut Transaction, token_id: &str, issuer: &Caller) -> store::Result<()> {
+    let mark = "INSERT INTO ambiguous_tokens (family) SELECT family FROM tokens AS fresh WHERE token_id = $1
+                AND ($2 OR holder IN ($3, $4) OR EXISTS (
+                    SELECT 1 FROM tokens WHERE holder = fresh.holder
+                    AND (role <> fresh.role OR group_ids <> fresh.group_ids OR site_ids <> fresh.site_ids)
+                )) ON CONFLICT DO NOTHING";
+    tx.execute(mark, params![token_id, !issuer.scope.is_everything(), SYSTEM, CONTINUAL_LEARNING]).await.map(drop)
+}
+
+/// Takes a site out of each token that names it, but for its gateways', and gives their holders. A token that is left
+/// with nothing is revoked.
+pub async fn withdraw_site(tx: &mut Transaction, who: &str, site_id: &str) -> store::Result<Vec<String>> {
+    let sql = format!(
+        "SELECT {{columns}} FROM tokens WHERE site_ids LIKE $1 AND role <> $2 AND revoked IS NULL ORDER BY token_id {}",
+        tx.for_update()
+    );
+    let mut holders = Vec::new();
+    for token in tx.fetch::<StoredToken>(&sql, params![format!("%{site_id}%"), Role::Gateway.as_str_name()]).await? {
+        let Caller { token_id, holder, mut scope, .. } = Caller::from(token);
+        if !scope.sites.iter().any(|own| own == site_id) {
+            continue;
+        }
+        scope.sites.retain(|own| own != site_id);
+        // An empty scope would stand for every site.
+        if scope.is_everything() {
+            revoke(tx, who, Revoke::WithItsSite(&token_id)).await?;
+        } else {
+            let narrow = "UPDATE tokens SET site_ids = $1 WHERE token_id = $2";
+            tx.execute(narrow, params![scope.sites.join(" "), &token_id]).await?;
+            let summary = "took a site that moved to another group out of a token";
+            audit::log(tx, audit::Change { who, site_id, token_id: &token_id, summary }).await?;
+        }
+        holders.push(holder);
+    }
+    Ok(holders)
+}
+
 pub enum Revoke<'a> {
     Token(&'a str),
     /// A token with all that it was rotated from and into.
     Family(&'a str),
     /// The successors of a token that have not been used yet.
     UnusedSuccessorsOf(&'a str),
+    /// A token whose only site has moved to another group.
+    WithItsSite(&'a str),
 }
 
 pub async fn revoke(tx: &mut Transaction, who: &str, which: Revoke<'_>) -> store::Result<()> {
@@ -82,6 +129,7 @@ pub async fn revoke(tx: &mut Transaction, who: &str, which: Revoke<'_>) -> store
         Revoke::Token(id) => ("token_id", id, "ended a token whose successor is in use"),
         Revoke::Family(id) => ("family", id, "revoked a token"),
         Revoke::UnusedSuccessorsOf(id) => ("replaces", id, "withdrew an unused successor of a token"),
+        Revoke::WithItsSite(id) => ("token_id", id, "revoked a token whose site moved to another group"),
     };
     let sql = format!("UPDATE tokens SET revoked = $1 WHERE {column} = $2 AND revoked IS NULL RETURNING token_id");
     for token_id in tx.fetch::<String>(&sql, params![now(), key]).await? {
@@ -96,6 +144,7 @@ impl From<StoredToken> for Caller {
         Self {
             token_id: token.token_id,
             secret_sha256: token.secret_sha256,
+            who: token.holder.clone(),
             holder: token.holder,
             role: Role::from_str_name(&token.role).unwrap_or(Role::Viewer),
             scope: Scope { groups: list(&token.group_ids), sites: list(&token.site_ids) },
@@ -105,6 +154,7 @@ impl From<StoredToken> for Caller {
             family: token.family,
             replaces: token.replaces,
             rate: Default::default(),
+            request_bytes: Default::default(),
         }
     }
 }
@@ -112,16 +162,24 @@ impl From<StoredToken> for Caller {
 impl Context {
     pub async fn token(&self, token_id: &str) -> store::Result<Option<Arc<Caller>>> {
         let load = async {
-            let sql = "SELECT {columns} FROM tokens WHERE token_id = $1";
-            let token: Option<StoredToken> = self.db.fetch_optional(sql, params![token_id]).await?;
-            Ok(token.map(|token| Arc::new(token.into())))
+            let sql = "SELECT {columns} FROM (
+                           SELECT *, EXISTS (SELECT 1 FROM ambiguous_tokens WHERE family = tokens.family) AS is_ambiguous
+                           FROM tokens WHERE token_id = $1
+                       ) AS token";
+            let found = self.db.fetch_optional::<(StoredToken, Ambiguity)>(sql, params![token_id]).await?;
+            let Some((token, Ambiguity { is_ambiguous })) = found else { return Ok(None) };
+            let mut caller = Caller::from(token);
+            if is_ambiguous {
+                caller.who = format!("{} (token {})", caller.holder, caller.token_id);
+            }
+            Ok(Some(Arc::new(caller)))
         };
         self.tokens.get(token_id, load).await
     }
 
-    /// Checks again that a caller's token holds, as a long stream must.
-    pub async fn confirm(&self, caller: &Caller) -> Result<(), Status> {
-        usable(self.token(&caller.token_id).await?).map(drop)
+    /// A caller's token as it now stands, if it still holds. A long stream must ask again and again.
+    pub async fn confirm(&self, caller: &Caller) -> Result<Arc<Caller>, Status> {
+        usable(self.token(&caller.token_id).await?)
     }
 
     pub(crate) async fn authenticate(&self, secret: &str) -> Result<Arc<Caller>, Status> {
@@ -139,7 +197,7 @@ impl Context {
             let mut tx = self.db.begin().await?;
             let take_over = "UPDATE tokens SET replaces = NULL WHERE token_id = $1 AND revoked IS NULL";
             if tx.execute(take_over, params![&caller.token_id]).await? == 1 {
-                revoke(&mut tx, &caller.holder, Revoke::Token(predecessor)).await?;
+                revoke(&mut tx, &caller.who, Revoke::Token(predecessor)).await?;
             }
             tx.commit().await?;
             self.tokens.forget(Some(&caller.token_id));

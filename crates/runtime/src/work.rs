@@ -8,7 +8,7 @@ pub async fn aside<T: Send + 'static>(work: impl FnOnce() -> Result<T, Status> +
 }
 
 /// Whether the cause is a database or a service that may be back soon.
-pub fn may_pass(error: &anyhow::Error) -> bool {
+pub fn is_transient(error: &anyhow::Error) -> bool {
     error.chain().any(|cause| {
         let code = cause.downcast_ref::<Status>().map(Status::code);
         cause.downcast_ref::<store::Error>().is_some_and(|error| !error.is_about_data())

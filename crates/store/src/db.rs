@@ -79,6 +79,20 @@ impl Db {
         matches!(self.pools, Pools::Postgres(_))
     }
 
+    pub(crate) fn sqlite_pool(&self) -> Option<&SqlitePool> {
+        match &self.pools {
+            Pools::Sqlite { writer, .. } => Some(writer),
+            Pools::Postgres(_) => None,
+        }
+    }
+
+    /// Fails unless the database answers and would take a write.
+    pub async fn check_writable(&self) -> Result<()> {
+        // Locking no row writes nothing, but a read-only server refuses it.
+        let lock = if self.is_postgres() { "FOR UPDATE" } else { "" };
+        self.exists(&format!("SELECT 1 FROM counters WHERE name = '' {lock}"), Vec::new()).await.map(drop)
+    }
+
     async fn connect(&self, access: Access) -> Result<Connection> {
         let (driver, deadline) = match &self.pools {
             Pools::Sqlite { writer, readers } => {

@@ -7,6 +7,7 @@
 mod connection;
 mod db;
 mod error;
+mod identity;
 mod migrate;
 mod partitions;
 mod postgres;
@@ -16,6 +17,7 @@ mod value;
 
 pub use db::Db;
 pub use error::{Error, Result};
+pub use identity::{TIMELINE, Trait};
 pub use row::{FromColumn, FromRow, IntoValues, Row};
 pub use transaction::Transaction;
 pub use value::Value;

@@ -47,7 +47,7 @@ impl<'a> Call<'a> {
     }
 
     pub fn event(&self, effective: Micros, summary: String, kind: event::Kind) -> NewEvent<'a> {
-        let (who, site_id, subject_id) = (&self.caller.holder, &self.site.id, &self.point.id);
+        let (who, site_id, subject_id) = (&self.caller.who, &self.site.id, &self.point.id);
         NewEvent { who, site_id, subject_id, effective: Some(effective), summary, kind }
     }
 

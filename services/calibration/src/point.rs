@@ -18,6 +18,8 @@ use crate::{
 const GAS_SHARE: f64 = 0.02;
 /// The same for an analyser, in the point's unit.
 const GAS_BY_ANALYSER: f64 = 1.0;
+/// Pure gas, in ppb. Sums of larger values could overflow.
+const LARGEST_CONCENTRATION: f64 = 1e9;
 
 #[derive(Serialize, Deserialize)]
 pub struct Active {
@@ -81,12 +83,13 @@ impl PointState {
     fn measure(&mut self, point: &Point, values: &[f64], reading: &mut Reading, output: &mut Output) -> bool {
         let present = |value: f64| value.is_finite().then_some(value);
         if point.analyser.is_some() {
-            reading.value = present(values[0]);
+            reading.value = Some(values[0]).filter(|value| value.abs() <= LARGEST_CONCENTRATION);
             match reading.value {
                 Some(_) => describe(reading, Quality::Good, ""),
-                None => describe(reading, Quality::Bad, "no signal from the analyser"),
+                None if values[0].is_nan() => describe(reading, Quality::Bad, "no signal from the analyser"),
+                None => describe(reading, Quality::Bad, "the analyser's value is impossible"),
             }
-            return values[0] > GAS_BY_ANALYSER;
+            return reading.value.is_some_and(|value| value > GAS_BY_ANALYSER);
         }
         let Some(Active { model_id, state, fitted: Some(fitted) }) = &mut self.active else {
             describe(reading, Quality::Bad, "not calibrated yet");

@@ -1,8 +1,12 @@
-use api::v1::{Event, ScanRun, event};
+use api::{
+    Message,
+    v1::{Event, ScanRun, event},
+};
 use domain::site::Point;
 use pipeline::{BySubject, Entry, Kind, Output, Record, Spec, Stage, Topic};
 use runtime::{AppliedSite, Context};
-use tonic::Status;
+use store::params;
+use tonic::{Code, Status};
 
 use crate::{
     MODELS,
@@ -37,6 +41,22 @@ impl Stage for Calibration {
             _ => {}
         }
         Ok(())
+    }
+
+    /// The site's events say which models are in force, and what has been done to the sensors.
+    async fn start_over(&self, context: &Context, site: &AppliedSite) -> anyhow::Result<Points> {
+        let mut points = Points::new();
+        let sql = "SELECT message FROM events WHERE site_id = $1 AND subject_id = $2 ORDER BY event_id";
+        for point in &site.points {
+            for message in context.db.fetch::<Vec<u8>>(sql, params![&site.id, &point.id]).await? {
+                match self.take_event(site, &mut points, Event::decode(&*message)?).await {
+                    // A model that cannot be read any more may have been replaced by one that can.
+                    Err(refusal) if refusal.code() == Code::FailedPrecondition => {}
+                    result => result?,
+                }
+            }
+        }
+        Ok(points)
     }
 }
 

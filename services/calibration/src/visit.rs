@@ -149,8 +149,7 @@ pub async fn recalibrate(
     // The turn goes with the work, which runs to its end even if the caller leaves.
     let (outcome, packed) = aside(move || (learn(visit, earlier, state), turn).0).await?;
 
-    let model_id =
-        context.models.store(&caller.holder, &site.id, &MODELS, outcome.candidate.to_file().as_bytes()).await?;
+    let model_id = context.models.store(&caller.who, &site.id, &MODELS, outcome.candidate.to_file().as_bytes()).await?;
     let visited = ReferenceVisited {
         start_time: api::timestamp(span.start),
         end_time: api::timestamp(span.end),
@@ -174,7 +173,7 @@ pub async fn recalibrate(
 
     let activated = may_activate && outcome.verdict.activates();
     if activated {
-        pipeline::activate_model(context, &caller.holder, site, &MODELS, &model_id, &point.id).await?;
+        pipeline::activate_model(context, &caller.who, site, &MODELS, &model_id, &point.id).await?;
     }
     let fate = if activated { "is now in force" } else { "was stored, and is not in force" };
     Ok(RecalibrateResponse {

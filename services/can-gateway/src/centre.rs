@@ -48,7 +48,7 @@ pub struct Refusal(pub Status);
 
 impl Refusal {
     /// Whether the fault may lie with the way or the centre, and not with the call.
-    pub fn may_pass(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         use tonic::Code::{Aborted, Cancelled, DeadlineExceeded, Internal, Unavailable, Unknown};
         matches!(self.0.code(), Aborted | Cancelled | DeadlineExceeded | Internal | Unavailable | Unknown)
     }

@@ -115,6 +115,7 @@ impl BedState {
 
     async fn take_hour(&mut self, at: &mut At<'_, '_>, hour: Hour) -> anyhow::Result<()> {
         self.unsaved.hours.push(hour.into());
+        at.output.add_rows(1);
         let (Some(Ok(basis)), Some((start, tracker))) = (&self.basis, &mut self.campaigns.current) else {
             return Ok(());
         };

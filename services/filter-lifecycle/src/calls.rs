@@ -47,14 +47,7 @@ impl Calls {
 
 impl Call<'_> {
     fn event(&self, effective: Option<Micros>, summary: String, kind: Kind) -> NewEvent<'_> {
-        NewEvent {
-            who: &self.caller.holder,
-            site_id: &self.site.id,
-            subject_id: &self.bed.id,
-            effective,
-            summary,
-            kind,
-        }
+        NewEvent { who: &self.caller.who, site_id: &self.site.id, subject_id: &self.bed.id, effective, summary, kind }
     }
 
     async fn record(&self, effective: Option<Micros>, summary: String, kind: Kind) -> Result<Option<Event>, Status> {

@@ -57,7 +57,7 @@ impl HistorianService for Calls {
     async fn issue_report(&self, request: Request<IssueReportRequest>) -> Answer<IssueReportResponse> {
         let (caller, asked) = (Caller::of(&request, Action::Operate)?, request.into_inner());
         let owner = Owner::find(&self.context, &caller, asked.scope).await?;
-        reports::issue(&self.context, &owner, &asked.month, &caller.holder).await.map(Response::new)
+        reports::issue(&self.context, &owner, &asked.month, &caller.who).await.map(Response::new)
     }
 
     async fn list_reports(&self, request: Request<ListReportsRequest>) -> Answer<ListReportsResponse> {

@@ -34,12 +34,15 @@ pub async fn start(context: &Context, routes: &mut Routes) -> anyhow::Result<()>
     let digest_seconds: u16 = setting("VOCFLEET_DIGEST_SECONDS")?.unwrap_or(90);
     let recorder = alarms::Recorder { digest_after: Micros::from(digest_seconds) * SECOND };
 
+    retention.note_settings(context).await?;
     context.read_sites_ahead();
     pipeline::archive::start(context).await?;
     prepare_partitions(context).await?;
-    pipeline::run(context, averages::Averaging(context.clone(), recorder));
+    pipeline::run(context, averages::Averaging { context: context.clone(), recorder });
     pipeline::run(context, alarms::Equipment(recorder));
     alarms::Uplinks::start(context, recorder);
+    alarms::set_aside::start(context, recorder);
+    alarms::restore::start(context, recorder);
     notices::start(context, courier.clone());
     const UPKEEP: Duration = Duration::from_secs(600);
     context.every("preparing partitions for averages", UPKEEP, |context| async move {

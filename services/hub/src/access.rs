@@ -4,7 +4,7 @@ use api::{
     v1::{access_service_server::AccessService, *},
 };
 use runtime::{
-    Action, Caller, Context, Scope, audit,
+    Action, Caller, Context, SYSTEM, Scope, audit,
     tokens::{self, Grant, Revoke, StoredToken},
 };
 use store::{Transaction, params};
@@ -17,7 +17,7 @@ pub async fn grant_first_admin(context: &Context, secret: &str) -> anyhow::Resul
     ensure!(secret.len() >= 32, "the admin token must have 32 characters or more");
     let mut tx = context.db.begin().await?;
     let grant = Grant { holder: "admin", role: Role::Admin, scope: &Scope::default(), expires: None, replaces: None };
-    tokens::grant(&mut tx, "vocfleet", secret, grant).await?;
+    tokens::grant(&mut tx, SYSTEM, secret, grant).await?;
     Ok(tx.commit().await?)
 }
 
@@ -34,9 +34,18 @@ impl Access {
         Ok(scope.groups.iter().all(|group| own.covers_group(group)))
     }
 
-    async fn issue(&self, mut tx: Transaction, who: &str, grant: Grant<'_>) -> Result<(Option<Token>, String), Status> {
+    async fn issue(
+        &self,
+        mut tx: Transaction,
+        issuer: &Caller,
+        grant: Grant<'_>,
+    ) -> Result<(Option<Token>, String), Status> {
         let secret = tokens::new_secret();
-        tokens::grant(&mut tx, who, &secret, grant).await?;
+        let is_new_family = grant.replaces.is_none();
+        tokens::grant(&mut tx, &issuer.who, &secret, grant).await?;
+        if is_new_family {
+            tokens::mark_if_ambiguous(&mut tx, &tokens::id_of(&secret), issuer).await?;
+        }
         tx.commit().await?;
         self.0.catch_up().await?;
         Ok((self.0.token(&tokens::id_of(&secret)).await?.map(|token| token.describe()), secret))
@@ -75,7 +84,7 @@ impl AccessService for Access {
         }
         let expires = optional_time("expire_time", asked.expire_time)?.into_iter().chain(caller.expires).min();
         let grant = Grant { holder, role, scope: &scope, expires, replaces: None };
-        let (token, secret) = self.issue(self.0.db.begin().await?, &caller.holder, grant).await?;
+        let (token, secret) = self.issue(self.0.db.begin().await?, &caller, grant).await?;
         Ok(Response::new(CreateTokenResponse { token, secret }))
     }
 
@@ -84,16 +93,16 @@ impl AccessService for Access {
         request: Request<RotateTokenRequest>,
     ) -> Result<Response<RotateTokenResponse>, Status> {
         let caller = Caller::of(&request, Action::Read)?;
-        let Caller { token_id, holder, role, scope, expires, .. } = &*caller;
+        let Caller { token_id, holder, role, expires, .. } = &*caller;
         let mut tx = self.0.db.begin().await?;
-        // This replica may not have heard of a revocation yet, and the successor would outlive it.
-        let still_valid = format!("SELECT 1 FROM tokens WHERE token_id = $1 AND revoked IS NULL {}", tx.for_update());
-        if !tx.exists(&still_valid, params![token_id]).await? {
-            return Err(Status::unauthenticated("the token was revoked"));
-        }
-        tokens::revoke(&mut tx, holder, Revoke::UnusedSuccessorsOf(token_id)).await?;
+        // This replica may not have heard of a revocation or a narrower scope yet, and the successor would outlive it.
+        let still_valid =
+            format!("SELECT {{columns}} FROM tokens WHERE token_id = $1 AND revoked IS NULL {}", tx.for_update());
+        let stored: Option<StoredToken> = tx.fetch_optional(&still_valid, params![token_id]).await?;
+        let scope = &Caller::from(stored.ok_or_else(|| Status::unauthenticated("the token was revoked"))?).scope;
+        tokens::revoke(&mut tx, &caller.who, Revoke::UnusedSuccessorsOf(token_id)).await?;
         let grant = Grant { holder, role: *role, scope, expires: *expires, replaces: Some(&caller) };
-        let (token, secret) = self.issue(tx, holder, grant).await?;
+        let (token, secret) = self.issue(tx, &caller, grant).await?;
         Ok(Response::new(RotateTokenResponse { token, secret }))
     }
 
@@ -114,7 +123,7 @@ impl AccessService for Access {
         // Waits for a rotation in progress, so that its successor is revoked too.
         tx.exists(&format!("SELECT 1 FROM tokens WHERE family = $1 {}", tx.for_update()), params![&token.family])
             .await?;
-        tokens::revoke(&mut tx, &caller.holder, Revoke::Family(&token.family)).await?;
+        tokens::revoke(&mut tx, &caller.who, Revoke::Family(&token.family)).await?;
         tx.commit().await?;
         self.0.catch_up().await?;
         Ok(Response::new(RevokeTokenResponse {}))

@@ -5,6 +5,7 @@ mod forward;
 mod ingest;
 mod live;
 mod models;
+mod moved;
 mod retention;
 mod sites;
 
@@ -27,7 +28,7 @@ pub fn start(context: &Context, routes: &mut Routes, model_kinds: &'static [Mode
         .add_service(SiteServiceServer::new(sites::Sites(context.clone())))
         .add_service(AccessServiceServer::new(access::Access(context.clone())))
         .add_service(models.max_decoding_message_size(api::MAX_FILE_MESSAGE_BYTES))
-        .add_service(IngestServiceServer::new(ingest::Ingest::start(context, view.clone())))
+        .add_service(IngestServiceServer::new(ingest::Ingest::start(context)))
         .add_service(LiveServiceServer::new(live::Live { context: context.clone(), view }));
     Ok(())
 }

@@ -63,7 +63,7 @@ impl ModelService for Models {
         let asked = request.get_ref();
         let (caller, site) = self.context.authorize(&request, Action::Operate, &asked.site_id).await?;
         let kind = modelfile::kind_of(&asked.file).ok_or_else(|| invalid("not a vocfleet model, or a damaged one"))?;
-        let model_id = self.context.models.store(&caller.holder, &site.id, self.kind(kind)?, &asked.file).await?;
+        let model_id = self.context.models.store(&caller.who, &site.id, self.kind(kind)?, &asked.file).await?;
         let model = self.list(&site.id).await?.into_iter().find(|model| model.model_id == model_id);
         Ok(Response::new(UploadModelResponse { model }))
     }
@@ -76,7 +76,7 @@ impl ModelService for Models {
         let (caller, site) = self.context.authorize(&request, Action::Operate, site_id).await?;
         let kind = self.kind(&self.context.models.file(site_id, model_id).await?.kind)?;
         let subject_id =
-            pipeline::activate_model(&self.context, &caller.holder, &site, kind, model_id, subject_id).await?;
+            pipeline::activate_model(&self.context, &caller.who, &site, kind, model_id, subject_id).await?;
         Ok(Response::new(ActivateModelResponse { subject_id }))
     }
 

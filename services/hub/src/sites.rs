@@ -4,10 +4,12 @@ use api::{
     v1::{site_service_server::SiteService, *},
 };
 use domain::time::now;
-use pipeline::{Append, NewEvent};
+use pipeline::{Append, NewEvent, SetAside};
 use runtime::{Action, Caller, Context, StoredRevision};
 use store::params;
 use tonic::{Request, Response, Status};
+
+use crate::moved;
 
 const MOST_DESCRIPTION_BYTES: usize = 256 << 10;
 
@@ -30,11 +32,18 @@ store::row!(
     }
 );
 
+/// What came of applying a description.
+struct Applied {
+    revision: i64,
+    changed: bool,
+    notes: Vec<String>,
+}
+
 pub struct Sites(pub Context);
 
 impl Sites {
-    /// Stores a new revision unless the description is the current one, and gives the revision in force.
-    async fn apply(&self, caller: &Caller, site: &domain::Site, description: &str) -> Result<(i64, bool), Status> {
+    /// Stores a new revision unless the description is the current one.
+    async fn apply(&self, caller: &Caller, site: &domain::Site, description: &str) -> Result<Applied, Status> {
         let mut append = Append::begin(&self.0, &[&site.id]).await?;
         let current = "SELECT {columns} FROM sites JOIN site_revisions USING (site_id, revision) WHERE site_id = $1";
         let current = append.tx.fetch_optional(current, params![&site.id]).await?;
@@ -43,6 +52,7 @@ impl Sites {
             None => Default::default(),
         };
         // Staying in its group, a site needs only to be in scope. Entering or leaving one takes that group.
+        let has_moved = old_group.as_ref().is_some_and(|old| *old != site.group);
         let allowed = match old_group {
             Some(old) if old == site.group => caller.scope.covers(site),
             old => old.iter().chain([&site.group]).all(|group| caller.scope.covers_group(group)),
@@ -54,7 +64,7 @@ impl Sites {
             )));
         }
         if was == description {
-            return Ok((revision, false));
+            return Ok(Applied { revision, changed: false, notes: Vec::new() });
         }
 
         let revision = revision + 1;
@@ -70,14 +80,16 @@ impl Sites {
         let description = description.to_owned();
         let stored = StoredRevision { site_id: site.id.clone(), revision, description, applied: now() };
         append.tx.insert("site_revisions", vec![stored]).await?;
+        let notes =
+            if has_moved { moved::end_old_access(&mut append.tx, &caller.who, &site.id).await? } else { Vec::new() };
         let summary = format!("applied revision {revision} of the site's description");
         let kind = event::Kind::SiteApplied(SiteApplied { revision });
         append
-            .event(NewEvent { who: &caller.holder, site_id: &site.id, subject_id: "", effective: None, summary, kind })
+            .event(NewEvent { who: &caller.who, site_id: &site.id, subject_id: "", effective: None, summary, kind })
             .await?;
         append.commit().await?;
         self.0.catch_up().await?;
-        Ok((revision, true))
+        Ok(Applied { revision, changed: true, notes })
     }
 }
 
@@ -88,9 +100,28 @@ impl SiteService for Sites {
         let description = &request.get_ref().description;
         at_most("bytes of description", description.len(), MOST_DESCRIPTION_BYTES)?;
         let site = domain::Site::from_toml(description).map_err(invalid)?;
-        let (revision, changed) = self.apply(&caller, &site, description).await?;
+        let Applied { revision, changed, notes } = self.apply(&caller, &site, description).await?;
         let site = self.0.sites.revision(&site.id, revision).await?.describe();
-        Ok(Response::new(ApplySiteResponse { site: Some(site), changed }))
+        Ok(Response::new(ApplySiteResponse { site: Some(site), changed, notes }))
+    }
+
+    async fn resume_site(&self, request: Request<ResumeSiteRequest>) -> Result<Response<ResumeSiteResponse>, Status> {
+        let (caller, site) = self.0.authorize(&request, Action::Administer, &request.get_ref().site_id).await?;
+        let mut append = Append::begin(&self.0, &[&site.id]).await?;
+        if !SetAside::allow_discarding(&mut append.tx, &site.id).await? {
+            return Err(Status::failed_precondition(format!("site {:?} is not set aside", site.id)));
+        }
+        let resumed = NewEvent {
+            who: &caller.who,
+            site_id: &site.id,
+            subject_id: "",
+            effective: None,
+            summary: "let the site go on without the records and states that could not be used".to_owned(),
+            kind: event::Kind::SiteResumed(SiteResumed {}),
+        };
+        let event = append.event(resumed).await?;
+        append.commit().await?;
+        Ok(Response::new(ResumeSiteResponse { event: Some(event) }))
     }
 
     async fn get_site(&self, request: Request<GetSiteRequest>) -> Result<Response<GetSiteResponse>, Status> {

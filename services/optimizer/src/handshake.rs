@@ -12,6 +12,8 @@ use runtime::{Caller, Context};
 use store::{Transaction, params};
 use tonic::Status;
 
+use crate::restore;
+
 /// Where in the journal the advice was made, which is where to find it again. The time sets it apart from what stood
 /// there before a backup was restored.
 pub struct AdviceId {
@@ -87,7 +89,7 @@ async fn step(
 ) -> store::Result<bool> {
     let take = "INSERT INTO advice_steps (site_id, advice_id, step, who, time) VALUES ($1, $2, $3, $4, $5)
                 ON CONFLICT DO NOTHING";
-    Ok(tx.execute(take, params![site_id, advice_id, step, &caller.holder, now()]).await? == 1)
+    Ok(tx.execute(take, params![site_id, advice_id, step, &caller.who, now()]).await? == 1)
 }
 
 fn once(first: bool, step: &str) -> Result<(), Status> {
@@ -104,15 +106,14 @@ pub async fn accept(context: &Context, caller: &Caller, asked: &v1::AcceptAdvice
     let v1::Advice { plant_id, setpoints, .. } = found.advice;
     let summary = format!("accepted advice {advice_id} for plant {plant_id}");
     let kind = event::Kind::AdviceAccepted(v1::AdviceAccepted { advice_id: advice_id.clone(), path: *path, setpoints });
-    append
-        .event(NewEvent { who: &caller.holder, site_id, subject_id: &plant_id, effective: None, summary, kind })
-        .await?;
+    append.event(NewEvent { who: &caller.who, site_id, subject_id: &plant_id, effective: None, summary, kind }).await?;
     Ok(append.commit().await?)
 }
 
 pub async fn claim(context: &Context, caller: &Caller, asked: &v1::ClaimAdviceRequest) -> Result<v1::Advice, Status> {
     let v1::ClaimAdviceRequest { site_id, advice_id } = asked;
     let found = Found::by_id(context, site_id, advice_id).await?;
+    restore::require_made_since(context, &found.advice).await?;
     let mut tx = context.db.begin().await?;
     once(step(&mut tx, caller, site_id, advice_id, "claimed").await?, "claimed or reported")?;
     found.require_a_move()?;
@@ -147,6 +148,6 @@ pub async fn report(context: &Context, caller: &Caller, asked: v1::ReportAdviceR
         false => format!("refused advice {advice_id} for plant {subject_id}: {reason}"),
     };
     let kind = event::Kind::AdviceReported(v1::AdviceReported { advice_id, applied, read_back, reason });
-    append.event(NewEvent { who: &caller.holder, site_id, subject_id, effective: None, summary, kind }).await?;
+    append.event(NewEvent { who: &caller.who, site_id, subject_id, effective: None, summary, kind }).await?;
     Ok(append.commit().await?)
 }

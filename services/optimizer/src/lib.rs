@@ -2,6 +2,7 @@
 
 mod handshake;
 mod planners;
+mod restore;
 mod rows;
 mod savings;
 mod service;
@@ -18,6 +19,7 @@ use runtime::{Context, Routes};
 pub const GRPC_SERVICES: &[&str] = &[SERVICE_NAME];
 
 pub async fn start(context: &Context, routes: &mut Routes) -> anyhow::Result<()> {
+    restore::start(context).await?;
     let planners = Arc::new(planners::Planners::new(context.clone()));
     pipeline::run(context, stage::Advising { planners: planners.clone() });
     routes.add_service(OptimizerServiceServer::new(service::Optimizer { context: context.clone(), planners }));

@@ -8,7 +8,7 @@ use api::{
     v1::{optimizer_service_server::OptimizerService, *},
 };
 use domain::site::Plant;
-use pipeline::NewEvent;
+use pipeline::{NewEvent, SetAside};
 use runtime::{Action, AppliedSite, Context, aside};
 use setpoint::{Planner, supervisor::Mode};
 use surrogate::{Axis, Method};
@@ -34,6 +34,12 @@ impl Optimizer {
     /// The plant's status once the stage has applied the event `event_id`.
     async fn status(&self, site: &AppliedSite, plant: &Plant, event_id: i64) -> Result<PlantStatus, Status> {
         for _ in 0..300 {
+            // Its stored state is from before the failure, and would show a mode that is not at work.
+            SetAside::require_none(&self.context.db, &[stage::NAME], &site.id).await.map_err(|refusal| {
+                let recorded =
+                    if event_id > 0 { "the switch is recorded, and takes effect once this is mended: " } else { "" };
+                Status::new(refusal.code(), format!("{recorded}{}", refusal.message()))
+            })?;
             let mut state = pipeline::checkpointed_state::<Advising>(&self.context, stage::NAME, &site.id).await?;
             let followed = state.remove(&plant.id).unwrap_or_default();
             if followed.event_id >= event_id {
@@ -138,12 +144,16 @@ impl OptimizerService for Optimizer {
         };
         let (mode, path) = wire::plant_mode(mode);
         let switch = NewEvent {
-            who: &caller.holder,
+            who: &caller.who,
             site_id: &site.id,
             subject_id: &plant.id,
             effective: None,
             summary: format!("switched plant {} {words}", plant.id),
-            kind: event::Kind::PlantModeSet(PlantModeSet { mode: mode.into(), path: path.into() }),
+            kind: event::Kind::PlantModeSet(PlantModeSet {
+                mode: mode.into(),
+                path: path.into(),
+                cause: String::new(),
+            }),
         };
         let event_id = pipeline::record_event(&self.context, switch).await?.event_id;
         Ok(Response::new(SetPlantModeResponse { status: Some(self.status(&site, plant, event_id).await?) }))

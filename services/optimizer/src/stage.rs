@@ -5,7 +5,7 @@ use std::sync::Arc;
 use api::v1::{self, ConditionKind, event};
 use domain::{Micros, Site, site::Plant};
 use pipeline::{BySubject, Commit, Entry, Kind, Output, Record, SiteState, Spec, Stage, Topic};
-use runtime::AppliedSite;
+use runtime::{AppliedSite, Context};
 use serde::{Deserialize, Serialize};
 use setpoint::{
     Planner,
@@ -112,6 +112,16 @@ impl Stage for Advising {
         }
         Ok(rows.write(tx).await?)
     }
+
+    /// Each plant keeps its model, and begins in advise mode.
+    async fn start_over(&self, context: &Context, site: &AppliedSite) -> anyhow::Result<Self::State> {
+        let mut plants = BySubject::new();
+        for plant in &site.plants {
+            let model_id = context.models.active(&site.id, &plant.id).await?.unwrap_or_default();
+            plants.insert(plant.id.clone(), Box::new(Followed { model_id, ..Followed::default() }));
+        }
+        Ok(plants)
+    }
 }
 
 impl Advising {
@@ -160,6 +170,7 @@ impl Followed {
                 self.supervisor.model_changed();
                 return self.supervisor.has_advised();
             }
+            Some(event::Kind::PlantModeSet(set)) if !set.cause.is_empty() => self.supervisor.fall_back(&set.cause),
             Some(event::Kind::PlantModeSet(set)) => {
                 self.supervisor.set_mode(wire::mode(set.mode(), set.path()).unwrap_or_default());
                 self.mode_set_by.clone_from(&event.who);
@@ -201,6 +212,7 @@ impl Followed {
             }
             let Effect::Alarm { alarm, active, message } = effect else {
                 self.unsaved.effects.push(effect);
+                output.add_rows(1);
                 continue;
             };
             let (kind, part) = match alarm {

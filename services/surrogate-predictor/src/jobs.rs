@@ -8,6 +8,7 @@ use domain::{
     Micros,
     time::{SECOND, now},
 };
+use runtime::CONTINUAL_LEARNING;
 use store::{Db, Transaction, params};
 
 /// A running job whose process has been silent for this long is taken by another.
@@ -89,7 +90,7 @@ pub async fn queue_requested(db: &Db) -> store::Result<()> {
         for row in tx.fetch("DELETE FROM retraining_requests RETURNING {columns}", params![]).await? {
             let RetrainingRequest { site_id, plant_id, reason } = row;
             let request = StartPlantTrainingRequest { site_id, plant_id, ..Default::default() };
-            queue(&mut tx, "continual learning", &reason, &request).await?;
+            queue(&mut tx, CONTINUAL_LEARNING, &reason, &request).await?;
         }
         tx.commit().await?;
     }
@@ -99,8 +100,10 @@ pub async fn queue_requested(db: &Db) -> store::Result<()> {
 /// Takes the job that has waited longest, those that people started before the others.
 pub async fn take(db: &Db) -> anyhow::Result<Option<Taken>> {
     let waiting = "SELECT {columns} FROM plant_trainings WHERE state IN ('queued', 'running') AND heard < $1
-                   ORDER BY started_by = 'continual learning', started LIMIT 1";
-    let Some(job) = db.fetch_optional::<WaitingJob>(waiting, params![now() - ABANDONED_AFTER]).await? else {
+                   ORDER BY started_by = $2, started LIMIT 1";
+    let Some(job) =
+        db.fetch_optional::<WaitingJob>(waiting, params![now() - ABANDONED_AFTER, CONTINUAL_LEARNING]).await?
+    else {
         return Ok(None);
     };
     let job_id = job.job_id;

@@ -70,11 +70,11 @@ impl SurrogateService for Predictor {
             }
         }
         let mut tx = self.context.db.begin().await?;
-        let job_id = jobs::queue(&mut tx, &caller.holder, "", &asked).await?;
+        let job_id = jobs::queue(&mut tx, &caller.who, "", &asked).await?;
         let job_id =
             job_id.ok_or_else(|| Status::already_exists(format!("plant {} is being trained already", plant.id)))?;
         let summary = &format!("started training job {job_id} for plant {}", plant.id);
-        audit::log(&mut tx, audit::Change { who: &caller.holder, site_id: &site.id, summary, ..Default::default() })
+        audit::log(&mut tx, audit::Change { who: &caller.who, site_id: &site.id, summary, ..Default::default() })
             .await?;
         tx.commit().await?;
         Ok(Response::new(StartPlantTrainingResponse {
@@ -102,7 +102,7 @@ impl SurrogateService for Predictor {
     ) -> Answer<CancelPlantTrainingResponse> {
         let CancelPlantTrainingRequest { site_id, job_id } = request.get_ref();
         let (caller, _) = self.context.authorize(&request, Action::Operate, site_id).await?;
-        jobs::cancel(&self.context.db, &caller.holder, site_id, job_id).await?;
+        jobs::cancel(&self.context.db, &caller.who, site_id, job_id).await?;
         Ok(Response::new(CancelPlantTrainingResponse {
             job: Some(jobs::get(&self.context.db, site_id, job_id).await?),
         }))

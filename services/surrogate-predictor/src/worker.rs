@@ -61,7 +61,7 @@ async fn work(context: &Context, pool: &ThreadPool) -> anyhow::Result<bool> {
         Ok(Some(ended)) => job.end(&context.db, ended).await?,
         Ok(None) => job.give_back(&context.db).await?,
         // The job stays as it is, and is taken again once the database is back.
-        Err(error) if runtime::may_pass(&error) => return Err(error),
+        Err(error) if runtime::is_transient(&error) => return Err(error),
         Err(error) => {
             let cause =
                 error.downcast_ref::<tonic::Status>().map_or(format!("{error:#}"), |status| status.message().into());

@@ -4,6 +4,9 @@ pub const LIMIT_EXCEEDED: &str = "limit_exceeded";
 pub const SENSOR_FAILED: &str = "sensor_failed";
 pub const SITE_SILENT: &str = "site_silent";
 pub const CENTRAL_OUTAGE: &str = "central_outage";
+pub const SITE_SET_ASIDE: &str = "site_set_aside";
+/// It names tokens, so only those who may see the whole fleet are shown it.
+pub const BACKUP_RESTORED: &str = "backup_restored";
 
 /// How long a cause must last to raise its alarm, and be gone to clear it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,7 +38,16 @@ impl Timing {
 }
 
 pub fn is_critical(kind: &str) -> bool {
-    matches!(kind, LIMIT_EXCEEDED | SITE_SILENT | CENTRAL_OUTAGE | "replace_carbon" | "limits_infeasible")
+    matches!(
+        kind,
+        LIMIT_EXCEEDED
+            | SITE_SILENT
+            | CENTRAL_OUTAGE
+            | SITE_SET_ASIDE
+            | BACKUP_RESTORED
+            | "replace_carbon"
+            | "limits_infeasible"
+    )
 }
 
 /// "Sensor failed", for `sensor_failed`.

@@ -260,7 +260,8 @@ impl Supervisor {
         }
     }
 
-    fn fall_back(&mut self, cause: &str) {
+    /// Ends closed loop, with an alarm that gives the cause.
+    pub fn fall_back(&mut self, cause: &str) {
         if let Mode::ClosedLoop(_) = self.mode {
             let reason = format!("Closed loop has ended, as {cause}. An operator must switch it on again.");
             self.alarm(Alarm::FellBack, Some(&reason));

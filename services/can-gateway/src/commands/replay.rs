@@ -160,7 +160,7 @@ impl Sender {
             match answer(DEADLINE, self.client.push_scans(request)).await {
                 Ok(response) => return Ok(response.next.context("the centre named no cursor")?.sequence),
                 Err(Refusal(status)) if status.code() == Code::ResourceExhausted => heard = Instant::now(),
-                Err(refusal) if refusal.may_pass() && self.had_before.is_some() && heard.elapsed() < PATIENCE => {}
+                Err(refusal) if refusal.is_transient() && self.had_before.is_some() && heard.elapsed() < PATIENCE => {}
                 Err(refusal) => return Err(refusal.into()),
             }
             backoff.pause().await;

@@ -107,7 +107,7 @@ impl<'a> Controller<'a> {
         let mut client = OptimizerServiceClient::new(self.commander.centre.connection()?);
         let claim = ClaimAdviceRequest { site_id: site_id.clone(), advice_id: advice_id.clone() };
         let claimed = answer(CLAIM_DEADLINE, client.claim_advice(claim)).await;
-        if claimed.as_ref().is_err_and(Refusal::may_pass) {
+        if claimed.as_ref().is_err_and(Refusal::is_transient) {
             return Ok(());
         }
         self.handled = advice_id.clone();
@@ -163,7 +163,7 @@ async fn send_report(mut client: OptimizerServiceClient<Connection>, report: Rep
     for _ in 0..REPORT_ATTEMPTS {
         match answer(SHORT_DEADLINE, client.report_advice(report.clone())).await {
             Ok(_) => return,
-            Err(refusal) if refusal.may_pass() => backoff.pause().await,
+            Err(refusal) if refusal.is_transient() => backoff.pause().await,
             Err(refusal) => return tracing::warn!("the report on advice {} is refused: {refusal}", report.advice_id),
         }
     }

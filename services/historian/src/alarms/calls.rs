@@ -5,6 +5,7 @@ use api::{
     v1::{self, AlarmFilter},
 };
 use domain::Micros;
+use emissions::alarm::{BACKUP_RESTORED, CENTRAL_OUTAGE};
 use runtime::{Caller, Context, audit};
 use store::{Value, params};
 use tonic::Status;
@@ -38,6 +39,7 @@ pub async fn list(
         let mut list = |ids: &[String]| ids.iter().map(|id| format!(", {}", bind(id.into()))).collect::<String>();
         let (sites, groups) = (list(&caller.scope.sites), list(&caller.scope.groups));
         wanted.push(format!("(a.site_id IN (''{sites}) OR group_id IN (''{groups}))"));
+        wanted.push(format!("(a.site_id <> '' OR a.kind = {})", bind(CENTRAL_OUTAGE.into())));
     }
     if !asked.page_token.is_empty() {
         let (raised, site_id, alarm_id) =
@@ -68,7 +70,7 @@ pub async fn acknowledge(
     caller: &Caller,
     asked: v1::AcknowledgeAlarmRequest,
 ) -> Result<v1::Alarm, Status> {
-    let (site_id, id, who) = (asked.site_id.as_str(), asked.alarm_id, caller.holder.as_str());
+    let (site_id, id, who) = (asked.site_id.as_str(), asked.alarm_id, caller.who.as_str());
     if !(site_id.is_empty() && caller.scope.is_everything()) {
         context.site_for(caller, site_id).await?;
     }
@@ -77,12 +79,17 @@ pub async fn acknowledge(
 
     let mut tx = context.db.begin().await?;
     let mut links = ledger::open(&mut tx, &[site_id]).await?;
-    let acknowledge = "UPDATE alarms SET written = $3, acknowledged = $3, acknowledged_by = $4, note = $5
+    // Nothing but a person's word can end the alarm after a restore.
+    let acknowledge = "UPDATE alarms SET written = $3, acknowledged = $3, acknowledged_by = $4, note = $5,
+                       cleared = CASE WHEN kind = $6 THEN $3 ELSE cleared END
                        WHERE site_id = $1 AND alarm_id = $2 AND acknowledged IS NULL";
-    let first = tx.execute(acknowledge, params![site_id, id, links.written, who, &note]).await? == 1;
+    let first = tx.execute(acknowledge, params![site_id, id, links.written, who, &note, BACKUP_RESTORED]).await? == 1;
     let sql = "SELECT {columns} FROM alarms WHERE site_id = $1 AND alarm_id = $2";
     let alarm = tx.fetch_optional(sql, params![site_id, id]).await?.map(StoredAlarm::describe);
     let alarm = alarm.ok_or_else(|| Status::not_found(format!("site {site_id:?} has no alarm {id}")))?;
+    if alarm.kind == BACKUP_RESTORED && caller.role != v1::Role::Admin {
+        return Err(Status::permission_denied("this alarm needs the role admin, which alone can review tokens"));
+    }
     if first {
         ledger::ALARM.note(&mut tx, &mut links, site_id, id).await?;
         links.finish(&mut tx).await?;

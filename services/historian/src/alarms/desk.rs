@@ -74,6 +74,10 @@ impl Desk {
         }
     }
 
+    pub fn unsaved_changes(&self) -> usize {
+        self.changes.len()
+    }
+
     pub fn urgency(&self) -> Commit {
         if self.urgent { Commit::Soon } else { Commit::InTurn }
     }

@@ -6,7 +6,9 @@
 pub mod calls;
 mod desk;
 mod equipment;
+pub mod restore;
 mod rows;
+pub mod set_aside;
 mod survey;
 mod uplinks;
 

@@ -5,8 +5,8 @@ use std::mem;
 use api::{timestamp, v1};
 use domain::{Micros, time::HOUR};
 use emissions::alarm::{self, Change};
-use runtime::{AppliedSite, Context};
-use store::{Transaction, Value, params};
+use runtime::AppliedSite;
+use store::{Db, Transaction, Value, params};
 
 use super::Desk;
 use crate::chain::ledger::{self, Ledger};
@@ -96,10 +96,11 @@ impl Recorder {
         links.finish(tx).await
     }
 
-    pub async fn record_for_fleet(self, context: &Context, change: &Change) -> store::Result<()> {
-        let mut tx = context.db.begin().await?;
-        let mut links = ledger::open(&mut tx, &[""]).await?;
-        self.write(&mut tx, &mut links, "", "", change, false).await?;
+    /// For a change that no stage makes. An empty `site_id` stands for the whole fleet.
+    pub async fn record_alone(self, db: &Db, site_id: &str, group_id: &str, change: &Change) -> store::Result<()> {
+        let mut tx = db.begin().await?;
+        let mut links = ledger::open(&mut tx, &[site_id]).await?;
+        self.write(&mut tx, &mut links, site_id, group_id, change, false).await?;
         links.finish(&mut tx).await?;
         tx.commit().await
     }
@@ -157,10 +158,12 @@ impl Recorder {
         // While the centre hears nobody, everybody's site is unwatched, so an outage goes to all.
         let tell = "INSERT INTO notices (recipient_id, site_id, alarm_id, version, past, created, due)
                     SELECT MIN(recipient_id), $1, $2, 1, $3, $4, $5 FROM recipients
-                    WHERE ($1 = '' OR site_id = $1 OR (site_id = '' AND group_id IN ('', $6)))
+                    WHERE ($8 OR (site_id = $1 AND group_id = '') OR (site_id = '' AND group_id IN ('', $6)))
                     AND ($7 OR NOT critical_only) GROUP BY address
                     ON CONFLICT (recipient_id, site_id, alarm_id) DO UPDATE SET version = notices.version + 1";
         let due = if past { now + self.digest_after } else { now };
-        tx.execute(tell, params![site_id, id, past, now, due, group_id, critical]).await.map(drop)
+        tx.execute(tell, params![site_id, id, past, now, due, group_id, critical, kind == alarm::CENTRAL_OUTAGE])
+            .await
+            .map(drop)
     }
 }

@@ -81,5 +81,5 @@ async fn report(context: &Context, recorder: Recorder, outage: bool) -> store::R
         (false, Some(renewed)) if now - renewed > 3 * PERIOD => change.cleared = Some(now),
         _ => return Ok(()),
     }
-    recorder.record_for_fleet(context, &change).await
+    recorder.record_alone(&context.db, "", "", &change).await
 }

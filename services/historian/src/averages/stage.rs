@@ -23,7 +23,13 @@ use crate::alarms::{Desk, Recorder};
 
 pub const STAGE: &str = "averages";
 
-pub struct Averaging(pub Context, pub Recorder);
+/// Writing a change of an alarm takes about as long as so many rows of averages.
+const ROWS_PER_ALARM_CHANGE: usize = 16;
+
+pub struct Averaging {
+    pub context: Context,
+    pub recorder: Recorder,
+}
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct State {
@@ -70,7 +76,8 @@ impl PointState {
 }
 
 impl State {
-    fn add(&mut self, site: &AppliedSite, reading: &v1::Reading, arrived: Micros) {
+    /// Gives how many more periods there are to store.
+    fn add(&mut self, site: &AppliedSite, reading: &v1::Reading, arrived: Micros) -> usize {
         let sample = Sample {
             time: micros(reading.time),
             value: reading.value.filter(|_| reading.quality() != v1::Quality::Bad),
@@ -80,13 +87,16 @@ impl State {
             at_least: reading.at_least,
             state: reading.state().into(),
         };
-        let Some(point) = site.point(&reading.point_id).filter(|_| sample.time >= CLOCK_SET) else { return };
+        let Some(point) = site.point(&reading.point_id).filter(|_| sample.time >= CLOCK_SET) else { return 0 };
         let state = match self.points.get_mut(&point.id) {
             Some(state) => state,
             None => self.points.entry(point.id.clone()).or_default(),
         };
         let additions = state.backlog.additions(site, point);
-        if let Some(ended) = state.averager.add(&sample, &site.timezone, arrived, additions) {
+        let periods_before = additions.len();
+        let ended = state.averager.add(&sample, &site.timezone, arrived, additions);
+        let new_periods = additions.len() - periods_before;
+        if let Some(ended) = ended {
             state.judge(&ended, site, point, &mut self.desk, arrived);
         }
         // Calibration reports on sensors, but passes an analyser's values through as they are.
@@ -99,6 +109,7 @@ impl State {
         }
         state.backlog.model_id.clone_from(&reading.model_id);
         self.desk.advance(sample.time, arrived);
+        new_periods
     }
 }
 
@@ -121,16 +132,21 @@ impl Stage for Averaging {
         if let Record::Event(v1::Event { kind: Some(v1::event::Kind::SiteApplied(_)), .. }) = record {
             // A point that has left the description gets no more ticks, so its open periods end here.
             for (id, held) in state.points.iter_mut().filter(|(id, _)| site.point(id).is_none()) {
-                let before = self.0.sites.revision(&site.id, site.revision - 1).await?;
+                let before = self.context.sites.revision(&site.id, site.revision - 1).await?;
                 if let Some(point) = before.point(id) {
                     held.averager.give_up_waiting(END_OF_TIME, held.backlog.additions(&before, point));
                 }
             }
         }
+        let changes_before = state.desk.unsaved_changes();
         match record {
-            Record::Reading(reading) => state.add(site, &reading, output.arrived()),
+            Record::Reading(reading) => {
+                let periods = state.add(site, &reading, output.arrived());
+                output.add_rows(periods);
+            }
             record => state.desk.take_in(site, &[Subject::Point], &record, output.arrived()),
         }
+        output.add_rows((state.desk.unsaved_changes() - changes_before) * ROWS_PER_ALARM_CHANGE);
         output.commit(state.desk.urgency());
         Ok(())
     }
@@ -158,6 +174,15 @@ impl Stage for Averaging {
             desks.push((&**site, &mut state.desk));
         }
         writer::write(tx, backlogs).await?;
-        Ok(self.1.record(tx, desks).await?)
+        Ok(self.recorder.record(tx, desks).await?)
+    }
+
+    async fn start_over(&self, context: &Context, site: &AppliedSite) -> anyhow::Result<State> {
+        let mut state = State::default();
+        for point in &site.points {
+            let backlog = Backlog::of_stored(&context.db, &site.id, &point.id).await?;
+            state.points.insert(point.id.clone(), Box::new(PointState { backlog, ..PointState::default() }));
+        }
+        Ok(state)
     }
 }

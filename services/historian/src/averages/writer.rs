@@ -12,9 +12,9 @@ use emissions::{Additions, Average, HourTally, Hours, Span, Tally, Terms};
 use jiff::tz::TimeZone;
 use runtime::AppliedSite;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use store::Transaction;
+use store::{Db, Transaction, params};
 
-use super::rows::{Revision, Selection};
+use super::rows::{Revision, Selection, monitored_since};
 use crate::chain::{Chained, Extension};
 
 /// The first byte of the `tally` column.
@@ -43,6 +43,20 @@ pub struct Backlog {
 }
 
 impl Backlog {
+    /// As the stored rows tell it.
+    pub async fn of_stored(db: &Db, site_id: &str, point_id: &str) -> store::Result<Self> {
+        let mut backlog = Self { first_hour: monitored_since(db, site_id, point_id).await?, ..Self::default() };
+        for period in Period::ALL {
+            let table = Chained::Averages(period).table();
+            let sql = format!(
+                "SELECT end_time FROM {table} WHERE site_id = $1 AND point_id = $2 ORDER BY start_time DESC LIMIT 1"
+            );
+            backlog.stored_until[period as usize] =
+                db.fetch_optional(&sql, params![site_id, point_id]).await?.unwrap_or(0);
+        }
+        Ok(backlog)
+    }
+
     pub fn additions(&mut self, site: &AppliedSite, point: &Point) -> &mut Additions {
         if self
             .unwritten

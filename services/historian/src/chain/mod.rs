@@ -6,6 +6,7 @@
 
 pub mod ledger;
 pub mod retention;
+mod settings;
 #[cfg(test)]
 mod tests;
 pub mod verify;

@@ -1,16 +1,17 @@
 //! Removes what has been kept long enough, and leaves an anchor from which each chain can still be checked.
 
-use domain::Micros;
+use domain::{Micros, time::DAY};
 use runtime::{Context, USUAL_KEPT_DAYS, kept_for};
 use store::{Db, params};
 
 use super::{
     Chained, Extension, Head,
     ledger::{self, Anchor, Link},
+    settings,
 };
 
 #[derive(Clone)]
-pub struct Retention(Vec<(Chained, Micros)>);
+pub struct Retention(pub(super) Vec<(Chained, Micros)>);
 
 impl Retention {
     pub fn from_env() -> anyhow::Result<Self> {
@@ -30,7 +31,14 @@ impl Retention {
         self.0.iter().find(|(own, _)| *own == chained).map_or(0, |(_, kept)| *kept)
     }
 
+    /// Puts the settings on record, so that what they remove is still accounted for once they have changed.
+    pub async fn note_settings(&self, context: &Context) -> store::Result<()> {
+        settings::note(context, &self.0.iter().map(|(chained, kept)| (chained.table(), kept / DAY)).collect()).await
+    }
+
     pub async fn apply(&self, context: &Context, now: Micros) -> anyhow::Result<()> {
+        // Again, as a backup may have been restored, or another replica may have other settings.
+        self.note_settings(context).await?;
         for &(chained, kept) in &self.0 {
             let (table, before) = (chained.table(), Db::expiry_boundary(now - kept));
             let done = "SELECT 1 FROM counters WHERE name = $1 AND value >= $2";
@@ -38,8 +46,8 @@ impl Retention {
             if context.db.exists(done, progress.clone()).await? {
                 continue;
             }
-            let owners = "SELECT site_id FROM sites UNION SELECT site_id FROM chain_heads WHERE chained = 'ledger'";
-            for owner in context.db.fetch::<String>(owners, params![]).await? {
+            let owners = "SELECT site_id FROM sites UNION SELECT site_id FROM chain_heads WHERE chained = 'ledger' AND site_id <> $1";
+            for owner in context.db.fetch::<String>(owners, params![settings::OWNER]).await? {
                 leave_anchor(context, chained, &owner, before, now).await?;
             }
             if chained != Chained::Ledger {

@@ -72,6 +72,25 @@ async fn retention_leaves_an_anchor_from_which_the_rest_is_still_checked() {
 }
 
 #[tokio::test]
+async fn what_a_shorter_setting_removed_is_no_tampering_once_it_is_raised() {
+    let books = Books::new().await;
+    let head = books.check("").await.head;
+    let usual = Retention::from_env().unwrap();
+    let mut shorter = usual.clone();
+    shorter.0.iter_mut().filter(|(chained, _)| *chained != Chained::Ledger).for_each(|(_, kept)| *kept = 400 * DAY);
+    shorter.apply(&books.context, now()).await.unwrap();
+    usual.note_settings(&books.context).await.unwrap();
+
+    let found = books.check(&head).await;
+    assert_eq!(found.problems, [""; 0]);
+    assert!(found.anchors[0].contains("were removed under a setting of 400 days"), "{found:?}");
+
+    books.run("UPDATE ledger SET content = REPLACE(content, '400', '1') WHERE kind = 'retention'").await;
+    let [problem] = &books.check("").await.problems[..] else { panic!("one problem") };
+    assert!(problem.starts_with("the retention settings' ledger: record 1") && problem.ends_with("was changed"));
+}
+
+#[tokio::test]
 async fn an_anchor_over_records_that_are_to_be_kept_is_found() {
     let books = Books::new().await;
     let sixth =

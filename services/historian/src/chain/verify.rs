@@ -15,6 +15,7 @@ use super::{
     Chained, Head,
     ledger::{self, Anchor, Link, Noted, Seal},
     retention::Retention,
+    settings,
 };
 
 const MOST_PROBLEMS: usize = 100;
@@ -28,8 +29,14 @@ pub async fn verify(
     head: Option<Head>,
 ) -> Result<VerifyRecordsResponse, Status> {
     let mut found = VerifyRecordsResponse::default();
-    Check { context, retention, site: &site.id, found: &mut found }.all(head).await?;
-    Check { context, retention, site: &ledger::of_group(&site.group), found: &mut found }.all(None).await?;
+    let earlier_settings = &settings::earlier(&context.db).await?;
+    let group = ledger::of_group(&site.group);
+    for (owner, head) in [(site.id.as_str(), head), (group.as_str(), None)] {
+        Check { context, retention, earlier_settings, site: owner, found: &mut found }.all(head).await?;
+    }
+    let mut of_settings = VerifyRecordsResponse::default();
+    Check { context, retention, earlier_settings, site: settings::OWNER, found: &mut of_settings }.all(None).await?;
+    found.problems.extend(of_settings.problems.iter().map(|problem| format!("the retention settings' {problem}")));
     if found.problems.is_empty() {
         found.head = ledger::seal(context, &site.id).await?.to_string();
     }
@@ -46,6 +53,7 @@ fn promise(promised: &mut Promised, head: Head, by: &'static str) {
 struct Check<'a> {
     context: &'a Context,
     retention: &'a Retention,
+    earlier_settings: &'a [settings::Period],
     site: &'a str,
     found: &'a mut VerifyRecordsResponse,
 }
@@ -154,14 +162,26 @@ impl Check<'_> {
         Ok(previous.sequence)
     }
 
-    /// Anybody can write an anchor, so what it removed must be as old as retention demands.
+    /// Anybody can write an anchor, so what it removed must be as old as retention demands, or demanded then.
     fn allows_anchor(&mut self, chained: Chained, anchor: Anchor, promised: &Promised) {
         let removed = promised.range(..=anchor.last.sequence).flat_map(|(_, heads)| heads).map(|(head, _)| *head);
         let latest = removed.chain([anchor.last]).map(Head::written).fold(anchor.before, Micros::max);
         let kept = self.retention.kept(chained);
-        if anchor != Anchor::default() && latest > now() - kept {
-            let (table, latest, days) = (chained.table(), timestamp(latest), kept / DAY);
-            self.problem(format!("{table}: records up to {latest} were removed, though {days} days are to be kept"));
+        if anchor == Anchor::default() || latest <= now() - kept {
+            return;
+        }
+        let table = chained.table();
+        let allowed_by = self.earlier_settings.iter().rev().find_map(|period| {
+            let days = *period.days.get(&table).filter(|days| **days >= 1)?;
+            (latest <= period.until.saturating_sub(days.saturating_mul(DAY))).then_some((days, period.until))
+        });
+        let removed = format!("{table}: records up to {} were removed", timestamp(latest));
+        match allowed_by {
+            Some((days, until)) => self
+                .found
+                .anchors
+                .push(format!("{removed} under a setting of {days} days, which held until {}", timestamp(until))),
+            None => self.problem(format!("{removed}, though {} days are to be kept", kept / DAY)),
         }
     }
 

@@ -103,7 +103,7 @@ pub async fn remove(context: &Context, caller: &Caller, id: &str) -> Result<(), 
 
 async fn log(mut tx: store::Transaction, caller: &Caller, deed: &str, recipient: &v1::Recipient) -> store::Result<()> {
     let summary = &format!("{deed} the alarm recipient {} ({})", recipient.recipient_id, recipient.address);
-    let change = audit::Change { who: &caller.holder, site_id: &recipient.site_id, summary, ..Default::default() };
+    let change = audit::Change { who: &caller.who, site_id: &recipient.site_id, summary, ..Default::default() };
     audit::log(&mut tx, change).await?;
     tx.commit().await
 }

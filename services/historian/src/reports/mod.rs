@@ -12,6 +12,7 @@ use emissions::{
     Month,
     report::{Figure, differences},
 };
+use pipeline::SetAside;
 use runtime::{AppliedSite, Caller, Context, audit};
 use store::params;
 use tonic::Status;
@@ -172,6 +173,9 @@ pub async fn issue(
     let (month, key) = (owner.month(month)?, owner.key());
     let ends = owner.sites.iter().map(|site| (site.id.as_str(), month.span(&site.timezone).end)).collect();
     pipeline::wait_for_scans(context, crate::averages::STAGE, &ends).await?;
+    for site in &owner.sites {
+        SetAside::require_none(&context.db, &["calibration", crate::averages::STAGE], &site.id).await?;
+    }
     let last = "SELECT {columns} FROM reports WHERE site_id = $1 AND month = $2 ORDER BY revision DESC LIMIT 1";
     let last: Option<StoredReport> = context.db.fetch_optional(last, params![&key, month.to_string()]).await?;
     let (last, packed) = last.map(|last| (owner.describe(last.listed()), last.figures)).unzip();

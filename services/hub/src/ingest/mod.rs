@@ -2,9 +2,10 @@
 
 mod backlog;
 mod order;
+mod pieces;
 mod writer;
 
-use std::{collections::HashSet, sync::Arc};
+use std::collections::HashSet;
 
 use api::{
     request::{self, at_most, finite, invalid, optional_time},
@@ -14,9 +15,8 @@ use domain::{site::Subject, time::now};
 use runtime::{Action, Context};
 use tonic::{Request, Response, Status};
 
-use crate::live::View;
 use backlog::Backlog;
-use writer::{Work, Writer};
+use writer::Writer;
 
 const MOST_STATES: usize = 4096;
 
@@ -27,8 +27,8 @@ pub struct Ingest {
 }
 
 impl Ingest {
-    pub fn start(context: &Context, view: Arc<View>) -> Self {
-        Self { context: context.clone(), writer: Writer::start(context), backlog: Backlog::new(context, view) }
+    pub fn start(context: &Context) -> Self {
+        Self { context: context.clone(), writer: Writer::start(context), backlog: Backlog::start(context) }
     }
 }
 
@@ -46,10 +46,8 @@ impl IngestService for Ingest {
             (status.gateway_id, status.arrival_time) = (run.gateway_id.clone(), run.arrival_time);
         }
 
-        let turn = self.backlog.wait_for_turn(&site.id, run.scans.len()).await?;
-        let receipt = self.writer.write(&site.id, Work::Scans(Box::new(push))).await?;
-        turn.into_iter().for_each(|turn| turn.ends_at(receipt.position));
-        Ok(Response::new(PushScansResponse { next: receipt.next, centre_time: api::timestamp(now()) }))
+        let next = self.store_scans(push, &site).await?;
+        Ok(Response::new(PushScansResponse { next, centre_time: api::timestamp(now()) }))
     }
 
     async fn push_plant_state(
@@ -75,7 +73,7 @@ impl IngestService for Ingest {
                 state.set_quality(Quality::Good);
             }
         }
-        self.writer.write(&site.id, Work::States(states)).await?;
+        self.store_states(states, &site).await?;
         Ok(Response::new(PushPlantStateResponse {}))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::{Arc, OnceLock},
+    sync::Arc,
 };
 
 use api::{
@@ -10,7 +10,7 @@ use api::{
     v1::Subscription,
 };
 use pipeline::{
-    Cursor, Entry, Payload,
+    Cursor, Payload,
     history::{self, Query},
     shard_of,
 };
@@ -19,10 +19,10 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Response, Status};
 
-use super::{
-    Live,
-    view::{MOST_DELIVERIES, Subscriber},
-};
+use super::{Live, subscriber::Subscriber};
+
+/// Responses that are ready for the connection. The rest wait with the [`Subscriber`], which counts their bytes.
+const READY_RESPONSES: usize = 64;
 
 pub type Stream<R> = ReceiverStream<Result<R, Status>>;
 
@@ -33,7 +33,6 @@ struct Feed<T, R> {
     context: Context,
     caller: Arc<Caller>,
     subscriber: Arc<Subscriber>,
-    deliveries: mpsc::Receiver<Vec<Entry>>,
     /// For each site that resumes: its cursor, and the position up to which history must fill in.
     resumed: HashMap<String, (Cursor, i64)>,
     wrap: Wrap<T, R>,
@@ -54,32 +53,28 @@ impl Live {
             context.site_for(&caller, site_id).await?;
         }
 
-        let (sender, deliveries) = mpsc::channel(MOST_DELIVERIES);
-        let subscriber = Arc::new(Subscriber { kind: T::KIND, deliveries: sender, cut_off: OnceLock::new() });
-        let join = |shard, site_id| self.view.subscribe(T::TOPIC, shard, site_id, &subscriber);
+        let (responses, stream) = mpsc::channel(READY_RESPONSES);
+        let mut feed = Feed {
+            context: context.clone(),
+            caller,
+            subscriber: Subscriber::new(T::KIND),
+            resumed: HashMap::new(),
+            wrap,
+            responses: responses.clone(),
+        };
+        let join = |shard, site_id| self.view.subscribe(T::TOPIC, shard, site_id, &feed.subscriber);
         let by_shard: Vec<_> =
             (0..context.shards).filter(|_| site_ids.is_empty()).map(|shard| join(shard, "")).collect();
         let by_site: HashMap<_, _> = site_ids.iter().map(|&id| (id, join(shard_of(&context, id), id))).collect();
-        let mut resumed = HashMap::new();
         for (site_id, cursor) in &asked.resume_after {
             let cursor =
                 cursor.parse().map_err(|_| invalid(format_args!("the cursor of site {site_id:?} is damaged")))?;
             let joined_at = by_site.get(site_id.as_str()).or(by_shard.get(shard_of(&context, site_id) as usize));
             let joined_at =
                 joined_at.ok_or_else(|| invalid(format_args!("site {site_id:?} has a cursor but is not listed")))?;
-            resumed.insert(site_id.clone(), (cursor, *joined_at));
+            feed.resumed.insert(site_id.clone(), (cursor, *joined_at));
         }
 
-        let (responses, stream) = mpsc::channel(256);
-        let feed = Feed {
-            context: context.clone(),
-            caller,
-            subscriber,
-            deliveries,
-            resumed,
-            wrap,
-            responses: responses.clone(),
-        };
         tokio::spawn(async move {
             let end = tokio::select! {
                 result = feed.run() => result,
@@ -94,36 +89,39 @@ impl Live {
     }
 }
 
+impl<T, R> Drop for Feed<T, R> {
+    fn drop(&mut self) {
+        self.subscriber.cut(Status::cancelled("the subscription has ended"));
+    }
+}
+
 impl<T: Payload, R: Send> Feed<T, R> {
-    async fn run(mut self) -> Result<(), Status> {
+    async fn run(self) -> Result<(), Status> {
         for (site_id, &(after, joined_at)) in &self.resumed {
             let mut next = Some(after);
             while let Some(after) = next {
                 let query = Query { after, up_to_position: Some(joined_at), ..Query::site(site_id) };
                 let page = history::page(&self.context, &query).await?;
-                self.context.confirm(&self.caller).await?;
+                self.context.site_for(&*self.context.confirm(&self.caller).await?, site_id).await?;
                 for (cursor, record) in page.records {
                     self.send(site_id.clone(), record, cursor).await;
                 }
                 next = page.next;
             }
         }
-        while let Some(entries) = self.deliveries.recv().await {
-            self.subscriber.cut_off.get().cloned().map_or(Ok(()), Err)?;
-            self.context.confirm(&self.caller).await?;
-            for entry in entries {
+        loop {
+            let delivery = self.subscriber.next().await?;
+            // Checked each time, as a site can move to another group, or out of the token.
+            let scope = &self.context.confirm(&self.caller).await?.scope;
+            for entry in &delivery.entries {
                 let is_new = self.resumed.get(&entry.site_id).is_none_or(|(after, _)| entry.cursor() > *after);
-                // Checked each time, as a site can move to another group.
-                let scope = &self.caller.scope;
                 let may_see = scope.is_everything()
                     || self.context.sites.current(&entry.site_id).await?.is_some_and(|site| scope.covers(&site));
                 if let Some(record) = entry.get().filter(|_| is_new && may_see) {
-                    let cursor = entry.cursor();
-                    self.send(entry.site_id, record, cursor).await;
+                    self.send(entry.site_id.clone(), record, entry.cursor()).await;
                 }
             }
         }
-        Ok(())
     }
 
     async fn send(&self, site_id: String, record: T, cursor: Cursor) {

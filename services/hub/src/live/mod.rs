@@ -1,6 +1,7 @@
 //! The three answers as they are now, and as they are made.
 
 mod feed;
+mod subscriber;
 mod view;
 
 use std::sync::Arc;

@@ -2,45 +2,16 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, Mutex, MutexGuard, OnceLock},
+    sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
 use anyhow::Context as _;
-use pipeline::{Batch, Entry, Kind, Topic, archive};
+use pipeline::{Batch, Entry, Place, Topic, archive};
 use runtime::Context;
-use tokio::sync::mpsc;
 use tonic::Status;
 
-pub const MOST_DELIVERIES: usize = 4096;
-
-pub struct Subscriber {
-    pub kind: Kind,
-    pub deliveries: mpsc::Sender<Vec<Entry>>,
-    /// Set before anything is left out, so the subscriber never sees past a hole.
-    pub cut_off: OnceLock<Status>,
-}
-
-impl Subscriber {
-    /// Gives whether it still listens.
-    fn offer(&self, entries: &[Entry]) -> bool {
-        let wanted: Vec<_> = entries.iter().filter(|entry| entry.is(self.kind)).cloned().collect();
-        if !wanted.is_empty() && self.deliveries.try_send(wanted).is_err() {
-            self.cut(Status::resource_exhausted("the subscriber fell behind; resume from the last cursor"));
-        }
-        self.listens()
-    }
-
-    fn cut(&self, why: Status) {
-        let _ = self.cut_off.set(why);
-        // Wakes it, if it is waiting.
-        let _ = self.deliveries.try_send(Vec::new());
-    }
-
-    fn listens(&self) -> bool {
-        self.cut_off.get().is_none() && !self.deliveries.is_closed()
-    }
-}
+use super::subscriber::{Delivery, Subscriber};
 
 /// One shard of one topic.
 #[derive(Default)]
@@ -73,9 +44,25 @@ impl Part {
         let by_site = batch.entries.chunk_by(|a, b| a.site_id == b.site_id).map(|run| (run[0].site_id.as_str(), run));
         for (site_id, entries) in by_site.chain([("", &batch.entries[..])]) {
             if let Some(subscribers) = self.subscribers.get_mut(site_id) {
-                subscribers.retain(|subscriber| subscriber.offer(entries));
+                subscribers.retain(|subscriber| subscriber.listens());
+                // A topic has only one kind that can be subscribed to.
+                if let Some(first) = subscribers.first() {
+                    let delivery = Delivery::of(entries, first.kind);
+                    subscribers.iter().for_each(|subscriber| subscriber.offer(&delivery));
+                }
             }
         }
+    }
+
+    /// Begins again from the archive's checkpoint.
+    fn reset(&mut self, place: Place, latest: &[Entry]) {
+        // Whoever joined meanwhile counts on all that follows the old position, and on nothing before it.
+        if self.position != place.position {
+            self.cut_subscribers();
+        }
+        self.position = place.position;
+        self.latest.clear();
+        latest.iter().for_each(|entry| self.remember(entry));
     }
 }
 
@@ -102,15 +89,7 @@ impl View {
 
     async fn follow(&self, context: &Context, topic: Topic, shard: u32) -> anyhow::Result<()> {
         let (place, latest) = archive::latest(context, topic, shard).await?;
-        {
-            let mut part = self.part(topic, shard);
-            // Whoever joined meanwhile counts on all that follows the old position, and on nothing before it.
-            if std::mem::replace(&mut part.position, place.position) != place.position {
-                part.cut_subscribers();
-            }
-            part.latest.clear();
-            latest.iter().for_each(|entry| part.remember(entry));
-        }
+        self.part(topic, shard).reset(place, &latest);
         let mut batches = pipeline::follow(context, &[topic], shard, place);
         loop {
             let next = batches.recv().await.context("the journal's reader ended")??;
@@ -120,10 +99,6 @@ impl View {
 
     fn part(&self, topic: Topic, shard: u32) -> MutexGuard<'_, Part> {
         self.0[shard as usize][topic as usize].lock().unwrap()
-    }
-
-    pub fn position(&self, topic: Topic, shard: u32) -> i64 {
-        self.part(topic, shard).position
     }
 
     pub fn visit_latest(&self, shard: u32, site_id: &str, mut visit: impl FnMut(&Entry)) {
@@ -144,22 +119,40 @@ impl View {
 
 #[cfg(test)]
 mod tests {
+    use pipeline::Kind;
+    use tonic::Code;
+
     use super::*;
+    use crate::live::subscriber::MOST_WAITING_BYTES;
+
+    fn part_with(subscribers: &[Arc<Subscriber>]) -> Part {
+        Part { subscribers: HashMap::from([("a".to_owned(), subscribers.to_vec())]), ..Part::default() }
+    }
 
     #[test]
     fn a_slow_subscriber_is_cut_off_and_the_others_go_on() {
-        let subscriber = |room| {
-            let (deliveries, receiver) = mpsc::channel(room);
-            (Arc::new(Subscriber { kind: Kind::Reading, deliveries, cut_off: OnceLock::new() }), receiver)
-        };
-        let ((slow, _unread), (quick, received)) = (subscriber(2), subscriber(8));
-        let mut part = Part::default();
-        part.subscribers.insert("a".to_owned(), vec![slow.clone(), quick.clone()]);
+        let slow = Subscriber::new(Kind::Reading);
+        let quick = Subscriber::new(Kind::Reading);
+        let mut part = part_with(&[slow.clone(), quick.clone()]);
         let mut entry = Entry::default();
-        (entry.site_id, entry.kind) = ("a".to_owned(), Kind::Reading as u32);
-        (0..5).for_each(|_| part.take(&Batch { entries: vec![entry.clone()], ..Default::default() }));
+        entry.site_id = "a".to_owned();
+        entry.kind = Kind::Reading as u32;
+        entry.payload = vec![0; MOST_WAITING_BYTES / 4].into();
+        for _ in 0..6 {
+            part.take(&Batch { entries: vec![entry.clone()], ..Default::default() });
+            assert_eq!(quick.take().unwrap().unwrap().entries.len(), 1);
+        }
+        assert_eq!(slow.take().err().unwrap().code(), Code::ResourceExhausted);
+        assert_eq!(part.subscribers["a"].len(), 1);
+    }
 
-        assert_eq!(slow.cut_off.get().unwrap().code(), tonic::Code::ResourceExhausted);
-        assert_eq!((received.len(), part.subscribers["a"].len(), quick.listens()), (5, 1, true));
+    #[test]
+    fn a_subscriber_that_joins_while_the_hub_finds_its_place_is_told_to_resume() {
+        let early = Subscriber::new(Kind::Reading);
+        let mut part = part_with(std::slice::from_ref(&early));
+        part.reset(Place::default(), &[]);
+        assert!(early.listens(), "nothing lies between the two places");
+        part.reset(Place { position: 7, link: 1 }, &[]);
+        assert_eq!(early.take().err().unwrap().code(), Code::Unavailable);
     }
 }
