@@ -39,8 +39,9 @@ lint: tools
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 	$(WITH_TOOLS) ruff format --check .
 	$(WITH_TOOLS) ruff check .
-	$(WITH_TOOLS) mypy benches examples tests/full/support
+	$(WITH_TOOLS) mypy benches examples tests/full/support tests/released
 	$(WITH_TOOLS) buf lint proto
+	for released in tests/released/*/api.binpb; do $(WITH_TOOLS) buf breaking proto --against $$released || exit; done
 
 bench: export LIBTORCH = $(TOOLS)/libtorch
 bench: tools release

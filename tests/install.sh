@@ -6,7 +6,7 @@ tests=$(dirname "$(readlink -f "$0")")
 : "${TOOLS:?run this through make}"
 mkdir -p "$TOOLS/bin"
 
-debian=(can-utils chromium g++ openssl postgresql prometheus python3-venv redis-server sqlite3 time)
+debian=(can-utils chromium g++ openssl pgbouncer postgresql prometheus python3-venv redis-server sqlite3 time)
 if ! dpkg-query -W -f '${Status}\n' "${debian[@]}" 2>&1 | awk '!/ok installed$/ {exit 1}'; then
   apt-get -qq update
   DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "${debian[@]}"
@@ -41,5 +41,15 @@ once libtorch "$libtorch" conda libtorch "$libtorch"
 pytorch=('pytorch=2.13.0=cpu_generic*' safetensors)
 once pytorch "${pytorch[*]}" conda pytorch "${pytorch[@]}"
 ln -sf "$TOOLS/pytorch/bin/python" "$TOOLS/bin/pytorch-python"
+
+# Gateways in the field are upgraded long after their centre, so the tests run the real one of the last release.
+released_gateway() {
+  local source="$TOOLS/released-source"
+  "$tests/released/source.sh" "$source"
+  (cd "$source" && cargo build -q --locked -p can-gateway --bin vocfleet-gateway --target-dir target)
+  install -s "$source/target/debug/vocfleet-gateway" "$TOOLS/bin/released-vocfleet-gateway"
+  rm -rf "$source"
+}
+once released-gateway "$(cat "$tests/released/latest")" released_gateway
 
 "$tests/rigs/install.sh" vcan

@@ -84,10 +84,20 @@ class Whole(Centre):
 class Distributed(Centre):
     """A `vocfleet serve` process for each service."""
 
-    def __init__(self, vocfleet: Program, directory: Path, postgres: Postgres, redis: Redis, shards: int = 2) -> None:
+    def __init__(
+        self,
+        vocfleet: Program,
+        directory: Path,
+        postgres: Postgres,
+        redis: Redis,
+        shards: int = 2,
+        database_url: str | None = None,
+        token: str | None = None,
+    ) -> None:
         super().__init__(vocfleet, directory)
         self.postgres, self.redis, self.shards = postgres, redis, shards
-        self.database_url, self.token = postgres.new_database(), secrets.token_hex(24)
+        self.database_url = database_url or postgres.new_database()
+        self.token = token or secrets.token_hex(24)
         self.ports = {service: free_port() for service in SERVICES}
         self.probe_ports: dict[str, int] = {}
         self.env = {"VOCFLEET_DATABASE_URL": self.database_url, "VOCFLEET_REDIS_URL": redis.url}
