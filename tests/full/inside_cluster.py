@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +17,8 @@ from support.program import ROOT, Program, eventually
 from support.shops import Shops, stack
 
 SITES = 12
+#: Where tests/rigs/images.sh leaves the last release's source and program.
+RIG = Path(os.environ["RIG"])
 
 
 class Fleet:
@@ -52,16 +55,43 @@ class Fleet:
 
 @pytest.fixture(scope="module")
 def release(tmp_path_factory):
-    yield Release(tmp_path_factory.mktemp("release"))
+    yield Release(tmp_path_factory.mktemp("release"), RIG / "released", "released")
     print(kubectl.run("get", "pods"), kubectl.run("logs", "-l", "app.kubernetes.io/name=vocfleet", "--prefix"))
 
 
 @pytest.fixture(scope="module")
 def fleet(release, vocfleet, data):
-    cli = vocfleet.with_env(VOCFLEET_URL=release.url, VOCFLEET_TOKEN=release.token, VOCFLEET_CA=str(release.authority))
-    fleet = Fleet(release, cli, Shops(cli, data, release.directory, SITES))
+    # The sites and their models date from before the upgrade, so the last release's program makes them.
+    shops = Shops(release.cli(Program(RIG / "released-vocfleet")), data, release.directory, SITES)
+    fleet = Fleet(release, release.cli(vocfleet), shops)
     yield fleet
     fleet.stopping.set()
+
+
+def wait_for_tag(release, tag):
+    def tags():
+        return [pod["spec"]["containers"][0]["image"].split(":")[1] for pod in release.service_pods()]
+
+    eventually(lambda: tags() == [tag] * len(SERVICES))
+
+
+def test_a_rolling_upgrade_from_the_last_release_and_a_rollback(release, fleet):
+    """It ends with a second upgrade, so the tests after it are of this tree."""
+
+    def check_running(tag):
+        wait_for_tag(release, tag)
+        fleet.wait_until_flowing()
+        assert release.secrets() == before
+
+    before = release.secrets()
+    check_running("released")
+    release.upgrade("image.tag=dev")
+    check_running("dev")
+    helm.run("rollback", "vocfleet", *WAIT)
+    check_running("released")
+    release.upgrade("image.tag=dev")
+    check_running("dev")
+    print(f"calls that had to be sent again so far: {fleet.refused}")
 
 
 def test_grpcurl_reads_all_three_answers_through_the_hub_over_tls(release, fleet):
@@ -139,27 +169,6 @@ def test_calibration_scales(release, fleet, replicas):
     assert release.secrets() == before
 
 
-def wait_for_tag(release, tag):
-    def tags():
-        return [pod["spec"]["containers"][0]["image"].split(":")[1] for pod in release.service_pods()]
-
-    eventually(lambda: tags() == [tag] * len(SERVICES))
-
-
-def test_a_rolling_upgrade_and_a_rollback(release, fleet):
-    for image in ["localhost/vocfleet", "localhost/vocfleet-surrogate-predictor"]:
-        Program(Path("ctr")).run("-n", "k8s.io", "images", "tag", f"{image}:dev", f"{image}:next")
-    before = release.secrets()
-    release.upgrade("image.tag=next")
-    wait_for_tag(release, "next")
-    fleet.wait_until_flowing()
-    helm.run("rollback", "vocfleet", *WAIT)
-    wait_for_tag(release, "dev")
-    fleet.wait_until_flowing()
-    assert release.secrets() == before
-    print(f"calls that had to be sent again so far: {fleet.refused}")
-
-
 def test_a_site_that_knows_only_the_first_ca_file_survives_a_change_of_authority(release, fleet):
     unknown = helm.attempt("upgrade", "vocfleet", CHART, "--reset-then-reuse-values", "--set", "tls.authorities={new}")
     assert 'no gateway trusts "new" yet' in unknown.stderr
@@ -199,9 +208,16 @@ def test_nothing_was_lost_or_doubled(release, fleet):
 def test_the_data_and_its_secrets_outlive_an_uninstall(release):
     kept = [release.secret("secrets"), release.secret("authorities")]
     helm.run("uninstall", "vocfleet", *WAIT)
-    release.install("--set", "tls.authorities={second,third}")
+    release.install(ROOT, "tls.authorities={second,third}")
     assert [release.secret("secrets"), release.secret("authorities")] == kept
     assert int(release.psql("SELECT count(*) FROM sites")) == SITES
+
+
+def test_the_chart_also_installs_from_nothing(release, vocfleet, tmp_path):
+    release.purge()
+    cli = Release(tmp_path, ROOT, "dev").cli(vocfleet)
+    cli.run("site", "apply", ROOT / "examples/site.toml")
+    assert [site.split(",")[0] for site in cli.run("site", "list").splitlines()[1:]] == ["north"]
 
 
 def test_the_api_server_accepts_the_production_example(release):

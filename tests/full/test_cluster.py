@@ -1,4 +1,4 @@
-"""The chart on a real one-node Kubernetes, with images built from docker/Dockerfile. It needs root."""
+"""The chart on a real one-node Kubernetes, upgraded from the last release's chart and images. It needs root."""
 
 import os
 import subprocess
