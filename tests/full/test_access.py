@@ -7,6 +7,7 @@ import grpc
 import pytest
 from grpc import StatusCode
 from support.api import Client, generated
+from support.plain_site import PlainSite
 from support.program import eventually
 
 METHODS = {f"{name}.{m.name}": m for name, service in generated().services.items() for m in service.methods}
@@ -114,3 +115,49 @@ def test_only_health_and_metrics_are_open_on_their_port(distributed):
     assert "vocfleet_rpc_duration_seconds" in pages["/metrics"] and "secret" not in pages["/metrics"]
     with pytest.raises(urllib.error.HTTPError, match="404"):
         urllib.request.urlopen(probes + "/")
+
+
+def test_a_site_that_moves_leaves_its_old_customers_tokens_and_recipients(centre):
+    north = PlainSite(centre, "north", group="old")
+    PlainSite(centre, "north_2", group="old")
+    people = [centre.client(centre.new_token(role, "north")) for role in ["viewer", "operator", "scada", "admin"]]
+    both = centre.client(centre.new_token("viewer", "north", "north_2"))
+    gateway = centre.client(centre.new_token("gateway", "north"))
+    centre.cli.run("alarm", "recipient", "add", "http://127.0.0.1:1/old", "--site", "north")
+    readings = both.call("LiveService.SubscribeReadings")
+    readings.initial_metadata()
+
+    moved = north.description.replace('"old"', '"new"')
+    notes = centre.client().call("SiteService.ApplySite", description=moved).notes
+    assert len(notes) == len(people) + 2
+    for client in people:
+        assert client.refusal("SiteService.GetSite", site_id="north")[0] == StatusCode.UNAUTHENTICATED
+    assert [site.site_id for site in both.call("SiteService.ListSites").sites] == ["north_2"]
+    gateway.call("IngestService.PushScans", site_id="north")
+    assert not centre.client().call("AlarmService.ListRecipients").recipients
+
+    assert north.try_push()
+    north.wait_for_readings()
+    assert PlainSite(centre, "north_2", group="old").try_push()
+    assert next(readings).site_id == "north_2"
+
+
+def test_no_token_can_act_under_another_s_name(centre):
+    site = PlainSite(centre, "north", group="shops")
+
+    def token(issuer, holder, role="ROLE_OPERATOR"):
+        made = issuer.call("AccessService.CreateToken", holder=holder, role=role, scope={"group_ids": ["shops"]})
+        return centre.client(made.secret), made.token.token_id
+
+    def name_of(client):
+        return client.call("FilterService.RecordFilterChange", site_id="north").event.who
+
+    kim, _ = token(site.client, "kim", "ROLE_ADMIN")
+    assert (name_of(site.client), name_of(kim)) == ("admin", "kim")
+    cyrillic = "\u0430dmin"
+    for issuer, holder in [(kim, "admin"), (kim, cyrillic), (site.client, "admin"), (site.client, "vocfleet")]:
+        client, token_id = token(issuer, holder)
+        assert name_of(client) == f"{holder} (token {token_id})"
+        successor = client.call("AccessService.RotateToken")
+        assert name_of(centre.client(successor.secret)) == f"{holder} (token {successor.token.token_id})"
+    assert name_of(site.client) == "admin"

@@ -1,5 +1,6 @@
 """Whatever dies, the records end up the same as in an undisturbed run."""
 
+import bisect
 import os
 import random
 import signal
@@ -13,6 +14,10 @@ from support.link import Link
 from support.program import eventually
 
 STEP_SECONDS = 20
+#: Each site's log is cut into so many parts, and events are recorded between them.
+PARTS = 3
+#: A calm centre has no cause for these.
+ALARMS_OF_FAULTS = {"site_silent", "central_outage", "backup_restored"}
 
 
 class Gateways:
@@ -43,8 +48,9 @@ class Gateways:
 
 
 class Faults:
-    def __init__(self, centre, link, rng):
-        self.centre, self.link, self.rng = centre, link, rng
+    def __init__(self, centre, rng):
+        self.centre, self.rng = centre, rng
+        self.link = None
         self.backup = centre.directory / "backup.dump"
         self.handovers = []
 
@@ -106,15 +112,10 @@ class Faults:
         self.centre.postgres.start()
 
     def restore_postgres(self):
-        """The commands of docs/operations.md, but with every service left running."""
-        postgres, url = self.centre.postgres, self.centre.database_url
-        name = url.rsplit("/", 1)[1]
-        postgres.tool("pg_dump", "--format=custom", "--file", self.backup, url)
+        """With every service left running."""
+        self.centre.postgres.tool("pg_dump", "--format=custom", "--file", self.backup, self.centre.database_url)
         time.sleep(3)
-        postgres.sql(postgres.url(), "CREATE DATABASE restored")
-        postgres.tool("pg_restore", "--exit-on-error", "--dbname", postgres.url("restored"), self.backup)
-        postgres.sql(postgres.url(), f"DROP DATABASE {name} WITH (FORCE)")
-        postgres.sql(postgres.url(), f"ALTER DATABASE restored RENAME TO {name}")
+        self.centre.restore_postgres(self.backup)
 
     def cut_link(self):
         self.link.cut()
@@ -129,17 +130,50 @@ def results(centre, site, start, end):
         asked = {"site_id": site, "point_id": "stack", "period": f"PERIOD_{period}", **span}
         averages = client.call("HistorianService.ListAverages", **asked).averages
         exports[period] = [(average.start_time.seconds, average.mean, average.values) for average in averages]
+    alarms = client.call("AlarmService.ListAlarms", site_id=site, filter="ALARM_FILTER_ALL").alarms
+    exports["alarms"] = sorted(
+        (alarm.raise_time.seconds, alarm.kind, alarm.subject_id, alarm.message, alarm.clear_time.seconds)
+        for alarm in alarms
+        if alarm.kind not in ALARMS_OF_FAULTS
+    )
+    exports["events"] = [event.summary for event in client.call("SiteService.ListEvents", site_id=site).events]
     return exports
+
+
+def cut_log(log, times):
+    """The frames from each of `times` up to the next."""
+    parts = [[] for _ in times]
+    for line in log.splitlines(keepends=True):
+        parts[bisect.bisect_right(times, float(line[1 : line.index(")")])) - 1].append(line)
+    return ["".join(part) for part in parts]
+
+
+def record_events(centre, site, part, second):
+    """What people do at a site before a part of its log, which begins at `second`."""
+    client, now = centre.client(), {"seconds": second}
+    if part == 0:
+        description = client.call("SiteService.GetSite", site_id=site).description
+        centre.apply(description.replace("value = 40", 'value = 25, period = "minute"'))
+    elif part == 1:
+        client.call("FilterService.RecordEfficiency", site_id=site, time=now, efficiency=40)
+    else:
+        client.call("FilterService.RecordFilterChange", site_id=site, time=now)
+        client.call("CalibrationService.ReplaceModule", site_id=site, module=2, time=now)
 
 
 def disturb_and_compare(vocfleet, postgres, redis, directory, seed, sites, scans, rounds):
     start = (int(time.time()) - scans * STEP_SECONDS) // 3600 * 3600 - 3600
     # The last hour is still open.
     span = (start, (start + scans * STEP_SECONDS) // 3600 * 3600 - 3600)
-    dbc, logs = directory / "bus.dbc", [directory / f"{site}.log" for site in range(sites)]
+    dbc = directory / "bus.dbc"
     dbc.write_text(vocfleet.run("can", "dbc"))
-    for site, log in enumerate(logs):
-        log.write_text(fleet(vocfleet).run("log", site, start, STEP_SECONDS, scans))
+    part_starts = [start + part * (scans // PARTS) * STEP_SECONDS for part in range(PARTS)]
+    logs = [[directory / f"{site}-{part}.log" for site in range(sites)] for part in range(PARTS)]
+    for site in range(sites):
+        whole_log = fleet(vocfleet).run("log", site, start, STEP_SECONDS, scans)
+        for part, text in enumerate(cut_log(whole_log, part_starts)):
+            logs[part][site].write_text(text)
+    site_ids = [f"site-{site}" for site in range(sites)]
 
     calm = Whole(vocfleet, directory / "calm")
     centre = Distributed(vocfleet, directory / "disturbed", postgres, redis)
@@ -147,27 +181,40 @@ def disturb_and_compare(vocfleet, postgres, redis, directory, seed, sites, scans
     try:
         for each in [calm, centre]:
             fleet(each.cli).run("setup", sites, start)
-        running.append(Gateways(calm, logs, dbc, speed=None))
-        running[0].wait()
+        faults = Faults(centre, random.Random(seed))
+        order = [fault for _ in range(rounds) for fault in faults.rng.sample(faults.all(), k=len(faults.all()))]
+        for part, second in enumerate(part_starts):
+            for site in site_ids:
+                record_events(calm, site, part, second)
+            running.append(Gateways(calm, logs[part], dbc, speed=None))
+            running[-1].wait()
 
-        gateways = Gateways(centre, logs, dbc, speed=scans * STEP_SECONDS / (rounds * 55))
-        running.append(gateways)
-        # A replay gives up on a centre that has never answered.
-        eventually(lambda: centre.sql("SELECT count(*) FROM scan_cursors") == [[str(sites)]])
-        faults = Faults(centre, gateways.link, random.Random(seed))
-        for _ in range(rounds):
-            for fault in faults.rng.sample(faults.all(), k=len(faults.all())):
+            # The stages die with the events applied, or not, and not yet committed.
+            for site in site_ids:
+                record_events(centre, site, part, second)
+            for service in ["calibration", "filter-lifecycle", "historian"]:
+                centre.kill(service)
+                centre.start(service)
+            gateways = Gateways(centre, logs[part], dbc, speed=scans * STEP_SECONDS / (rounds * 55))
+            running.append(gateways)
+            # A replay gives up on a centre that has never answered.
+            epochs = [[str(sites * (part + 1))]]
+            eventually(lambda epochs=epochs: centre.sql("SELECT count(*) FROM scan_cursors") == epochs)
+            faults.link = gateways.link
+            for fault in order[part::PARTS]:
                 faults.linger()
                 fault()
-        gateways.wait()
-        # A gateway keeps what was acknowledged. A replay that had ended before a restore must be run again for that.
-        gateways.start()
-        gateways.wait()
+            gateways.wait()
+            # A gateway keeps what was acknowledged. A replay that had ended before a restore must be run again.
+            gateways.start()
+            gateways.wait()
+            eventually(lambda: all(centre.probe(service, "/readyz")[0] == 200 for service in SERVICES))
 
-        for site in [f"site-{site}" for site in range(sites)]:
+        for site in site_ids:
             expected = results(calm, site, *span)
             assert expected["readings"].count("\n") == scans + 1 and expected["HOUR"]
             assert expected["verdicts"].count("\n") > 2
+            assert {"limit_exceeded", "replace_carbon"} <= {alarm[1] for alarm in expected["alarms"]}
             try:
                 eventually(lambda site=site, expected=expected: results(centre, site, *span) == expected, 120)
             finally:

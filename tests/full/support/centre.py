@@ -4,7 +4,10 @@ import os
 import secrets
 import signal
 import subprocess
+import urllib.error
+import urllib.request
 from pathlib import Path
+from typing import Any
 
 from support.api import Client
 from support.program import Program
@@ -16,6 +19,8 @@ SERVICES = ["hub", "calibration", "filter-lifecycle", "surrogate-predictor", "op
 class Centre:
     url: str
     token: str
+    #: Whether the test makes a site fail.
+    expects_failures = False
 
     def __init__(self, vocfleet: Program, directory: Path) -> None:
         self.vocfleet, self.directory = vocfleet, directory
@@ -37,6 +42,13 @@ class Centre:
         scope = [word for site in sites for word in ("--site", site)]
         return self.cli.run("token", "create", f"a test's {role}", "--role", role, *scope).strip()
 
+    def sql(self, statement: str) -> list[list[str]]:
+        raise NotImplementedError
+
+    def restart(self) -> None:
+        """Starts every process again, after `stop`."""
+        raise NotImplementedError
+
     def launch(self, name: str, arguments: list[str], **env: str) -> str:
         """Starts a process under `name`, and gives its URL once it serves."""
         log = self.directory / f"{name}.log"
@@ -48,6 +60,14 @@ class Centre:
         line = process.stdout.readline()
         assert line.startswith("ready "), log.read_text()
         return line.split()[1]
+
+    def peak_mib(self) -> int:
+        """The sum of each process's largest resident size so far."""
+        statuses = [Path(f"/proc/{process.pid}/status").read_text() for process in self.processes.values()]
+        return sum(int(status.split("VmHWM:")[1].split()[0]) for status in statuses) >> 10
+
+    def open_alarms(self, kind: str) -> list[Any]:
+        return [alarm for alarm in self.client().call("AlarmService.ListAlarms").alarms if alarm.kind == kind]
 
     def kill(self, name: str) -> None:
         process = self.processes.pop(name)
@@ -64,7 +84,8 @@ class Centre:
             process.communicate(timeout=60)
         for name, process in stopping.items():
             log = (self.directory / f"{name}.log").read_text()
-            assert process.returncode == 0 and "panicked" not in log and "passed over" not in log, log
+            assert process.returncode == 0 and "panicked" not in log, log
+            assert self.expects_failures or "set a site aside" not in log, log
 
 
 class Whole(Centre):
@@ -79,6 +100,13 @@ class Whole(Centre):
         data = self.directory / "data"
         self.url = self.launch("up", ["up", "--data", str(data), "--listen", f"127.0.0.1:{self.port}"])
         self.token = (data / "admin.token").read_text().strip()
+
+    def restart(self) -> None:
+        self.start()
+
+    def sql(self, statement: str) -> list[list[str]]:
+        command = ["sqlite3", "-tabs", "-cmd", ".timeout 60000", str(self.directory / "data/vocfleet.db"), statement]
+        return [row.split("\t") for row in subprocess.check_output(command, text=True).splitlines()]
 
 
 class Distributed(Centre):
@@ -106,6 +134,9 @@ class Distributed(Centre):
         for service, port in self.ports.items():
             self.env[f"VOCFLEET_{service.upper().replace('-', '_')}_URL"] = f"{scheme}://127.0.0.1:{port}"
         self.url = self.env["VOCFLEET_HUB_URL"]
+        self.restart()
+
+    def restart(self) -> None:
         for service in SERVICES:
             self.start(service)
 
@@ -117,3 +148,19 @@ class Distributed(Centre):
 
     def sql(self, statement: str) -> list[list[str]]:
         return self.postgres.sql(self.database_url, statement)
+
+    def probe(self, service: str, path: str) -> tuple[int, str]:
+        try:
+            with urllib.request.urlopen(f"http://127.0.0.1:{self.probe_ports[service]}{path}", timeout=60) as answer:
+                return answer.status, answer.read().decode()
+        except urllib.error.HTTPError as refusal:
+            return refusal.code, refusal.read().decode()
+
+    def restore_postgres(self, backup: Path) -> None:
+        """The commands of docs/operations.md."""
+        postgres = self.postgres
+        name = self.database_url.rsplit("/", 1)[1]
+        postgres.sql(postgres.url(), "CREATE DATABASE restored")
+        postgres.tool("pg_restore", "--exit-on-error", "--dbname", postgres.url("restored"), backup)
+        postgres.sql(postgres.url(), f"DROP DATABASE {name} WITH (FORCE)")
+        postgres.sql(postgres.url(), f"ALTER DATABASE restored RENAME TO {name}")

@@ -71,6 +71,30 @@ class Postgres:
         return [row.split("\t") for row in rows.splitlines()]
 
 
+class PgBouncer:
+    """In session mode, and otherwise as it comes."""
+
+    def __init__(self, postgres: Postgres) -> None:
+        self.port = free_port()
+        users, settings = postgres.directory / "users.txt", postgres.directory / "pgbouncer.ini"
+        users.write_text('"vocfleet" ""\n')
+        lines = ["[databases]", f"* = host=127.0.0.1 port={postgres.port}", "[pgbouncer]", "listen_addr = 127.0.0.1"]
+        lines += [f"listen_port = {self.port}", "unix_socket_dir =", "auth_type = trust", f"auth_file = {users}"]
+        lines += ["pool_mode = session", "default_pool_size = 48"]
+        settings.write_text("\n".join(lines) + "\n")
+        self.command = [shutil.which("pgbouncer") or "/usr/sbin/pgbouncer", "-q", str(settings)]
+        self.user = postgres.user
+        self.start()
+
+    def start(self) -> None:
+        self.process = subprocess.Popen(self.command, user=self.user)
+        eventually(lambda: listens(self.port))
+
+    def stop(self) -> None:
+        self.process.kill()
+        self.process.wait()
+
+
 class Redis:
     """It keeps nothing on disk, so a restart wipes it."""
 

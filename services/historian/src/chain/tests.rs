@@ -83,7 +83,7 @@ async fn what_a_shorter_setting_removed_is_no_tampering_once_it_is_raised() {
 
     let found = books.check(&head).await;
     assert_eq!(found.problems, [""; 0]);
-    assert!(found.anchors[0].contains("were removed under a setting of 400 days"), "{found:?}");
+    assert!(found.anchors[1].contains("were removed under a setting of 400 days"), "{found:?}");
 
     books.run("UPDATE ledger SET content = REPLACE(content, '400', '1') WHERE kind = 'retention'").await;
     let [problem] = &books.check("").await.problems[..] else { panic!("one problem") };
