@@ -1,11 +1,11 @@
 use api::{
     Connection,
-    v1::{record_service_client::RecordServiceClient, site_service_client::SiteServiceClient, *},
+    v1::{record_service_client::RecordServiceClient, *},
 };
 
 use super::{
     files::OutputFlag,
-    remote::{ApiCells, RemoteFlags, SpanFlags, each_page},
+    remote::{ApiCells, RemoteFlags, SpanFlags, each_page, stored_site},
 };
 
 #[derive(clap::Args)]
@@ -65,9 +65,7 @@ struct Source {
 impl Export {
     pub fn run(self) -> anyhow::Result<()> {
         self.remote.call(async |hub| {
-            let found =
-                SiteServiceClient::new(hub.clone()).get_site(GetSiteRequest { site_id: self.site.clone() }).await?;
-            let site = domain::Site::from_toml(&found.get_ref().description)?;
+            let site = stored_site(&hub, &self.site).await?;
             if site.simulated {
                 eprintln!("note: this site's data is simulated");
             }

@@ -5,10 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Context, ensure};
 use api::{
     Connection,
-    v1::{
-        optimizer_service_client::OptimizerServiceClient, site_service_client::SiteServiceClient,
-        surrogate_service_client::SurrogateServiceClient, *,
-    },
+    v1::{optimizer_service_client::OptimizerServiceClient, surrogate_service_client::SurrogateServiceClient, *},
 };
 use clap::{Args, Subcommand, ValueEnum};
 use domain::site::Subject;
@@ -16,7 +13,7 @@ use serde_json::json;
 
 use super::{
     files::{JsonFlag, OutputFlag, TableFlags, progress},
-    remote::{ApiCells, RemoteFlags, SpanFlags, snake_case},
+    remote::{ApiCells, RemoteFlags, SpanFlags, snake_case, stored_site},
     surrogate::{Method, read_records},
 };
 
@@ -223,9 +220,7 @@ impl Train {
     async fn run(self, hub: Connection, site_id: String, plant_id: String) -> anyhow::Result<()> {
         let mut records = None;
         if let Some(data) = &self.data {
-            let found =
-                SiteServiceClient::new(hub.clone()).get_site(GetSiteRequest { site_id: site_id.clone() }).await?;
-            let site = domain::Site::from_toml(&found.get_ref().description)?;
+            let site = stored_site(&hub, &site_id).await?;
             let plant = site.subject(Subject::Plant, &plant_id).map_err(anyhow::Error::msg)?;
             let plant = site.plant(plant).context("the site has no such plant")?;
             let usable = read_records(&self.table, data, plant, false)?.usable(plant);

@@ -1,8 +1,11 @@
 //! What the commands that talk to a hub share.
 
-use api::{Connection, HubFlags, Timestamp};
-use domain::Micros;
+use api::{
+    Connection, HubFlags, Timestamp,
+    v1::{GetSiteRequest, site_service_client::SiteServiceClient},
+};
 pub use domain::time::parse as parse_time;
+use domain::{Micros, Site};
 use table::CsvWriter;
 
 use super::files::OutputFlag;
@@ -19,6 +22,13 @@ impl RemoteFlags {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(async { calls(self.hub.connect()?).await })
     }
+}
+
+/// A site as the centre has it described.
+pub async fn stored_site(hub: &Connection, site_id: &str) -> anyhow::Result<Site> {
+    let request = GetSiteRequest { site_id: site_id.to_owned() };
+    let found = SiteServiceClient::new(hub.clone()).get_site(request).await?;
+    Ok(Site::from_stored(&found.get_ref().description)?)
 }
 
 /// Calls `page` with each page's token, beginning with none. It gives the next page's.

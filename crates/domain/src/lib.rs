@@ -4,6 +4,7 @@ mod quality;
 pub mod site;
 mod solvent;
 pub mod stats;
+pub mod text;
 pub mod time;
 mod unit;
 

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use api::{
     Connection,
-    v1::{calibration_service_client::CalibrationServiceClient, site_service_client::SiteServiceClient, *},
+    v1::{calibration_service_client::CalibrationServiceClient, *},
 };
 use clap::{Args, Subcommand};
 use domain::{
@@ -16,7 +16,7 @@ use serde_json::json;
 
 use crate::commands::{
     files::{JsonFlag, TableFlags},
-    remote::{RemoteFlags, parse_time},
+    remote::{RemoteFlags, parse_time, stored_site},
 };
 
 #[derive(Subcommand)]
@@ -144,10 +144,9 @@ impl Visit {
     fn run(self) -> anyhow::Result<()> {
         let answer = self.at.remote.call(async |hub| {
             let site_id = self.at.site.clone();
-            let found =
-                SiteServiceClient::new(hub.clone()).get_site(GetSiteRequest { site_id: site_id.clone() }).await?;
+            let site = stored_site(&hub, &site_id).await?;
             let mut options = self.table.options();
-            options.timezone.get_or_insert(domain::Site::from_toml(&found.get_ref().description)?.timezone);
+            options.timezone.get_or_insert(site.timezone);
             let series = table::Table::open(&self.file, &options)?.series(&self.reference)?;
             let rows =
                 series.time.iter().zip(&series.values).map(|(time, value)| format!("{},{value:?}\n", timestamp(*time)));

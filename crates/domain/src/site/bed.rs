@@ -2,11 +2,13 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Problems, Site, Subject};
+use super::{AIRFLOWS, Problems, Site, Subject};
 use crate::{Solvent, Unit};
 
 /// The efficiency targets, in percent, that a bed may be held to.
 pub const TARGETS: RangeInclusive<f64> = 30.0..=90.0;
+/// From a laboratory column to a thousand tonnes.
+const CARBON_KG: RangeInclusive<f64> = 0.001..=1e6;
 
 /// A bed of activated carbon.
 #[derive(Clone, Debug, Deserialize)]
@@ -70,6 +72,20 @@ impl Default for Work {
     }
 }
 
+impl Work {
+    fn check(&self, problems: &mut Problems) {
+        for (what, value, range) in [
+            ("shift's start", self.start.into(), 0.0..=23.0),
+            ("shift's hours", self.hours.into(), 1.0..=24.0),
+            ("working days", self.days.into(), 1.0..=7.0),
+            ("duty", self.duty, 0.01..=1.0),
+            ("temperature", self.temperature, -20.0..=80.0),
+        ] {
+            problems.within(format_args!("the bed's {what}"), value, range);
+        }
+    }
+}
+
 /// All that a first estimate of a bed's life needs.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BedDescription {
@@ -95,19 +111,10 @@ impl BedDescription {
     }
 
     pub fn check(&self, problems: &mut Problems) {
-        let Work { start, hours, days, duty, temperature } = self.work;
-        for (what, value, range) in [
-            ("carbon mass", self.carbon_kg, 0.001..=1e6),
-            ("airflow", self.airflow, 0.01..=1e7),
-            ("usual inlet in ppm", self.inlet_ppm(), 0.001..=1e5),
-            ("shift's start", start.into(), 0.0..=23.0),
-            ("shift's hours", hours.into(), 1.0..=24.0),
-            ("working days", days.into(), 1.0..=7.0),
-            ("duty", duty, 0.01..=1.0),
-            ("temperature", temperature, -20.0..=80.0),
-        ] {
-            problems.within(format_args!("the bed's {what}"), value, range);
-        }
+        problems.within("the bed's carbon mass", self.carbon_kg, CARBON_KG);
+        problems.within("the bed's airflow", self.airflow, AIRFLOWS);
+        problems.within("the bed's usual inlet in ppm", self.inlet_ppm(), 0.001..=1e5);
+        self.work.check(problems);
         let name = self.solvent.name;
         match self.solvent.liquid.map(|liquid| liquid.saturation_ppm(self.kelvin())) {
             None => problems.add(format_args!("{name} is a gas; name the solvent that the bed takes up")),
@@ -154,7 +161,9 @@ impl Bed {
             None => {
                 let lacking = format_args!("bed {id:?} has a usual_inlet, so it needs carbon_kg and an airflow too");
                 problems.require(self.usual_inlet.is_none(), lacking);
-                self.carbon_kg.into_iter().for_each(|kg| problems.positive("the bed's carbon mass", kg));
+                problems.within_if_given(format_args!("carbon_kg of bed {id:?}"), self.carbon_kg, CARBON_KG);
+                problems.within_if_given(format_args!("airflow of bed {id:?}"), self.airflow, AIRFLOWS);
+                self.work.check(problems);
             }
         }
     }
@@ -179,7 +188,7 @@ mod tests {
     #[test]
     fn impossible_beds_are_refused() {
         for (keys, cause) in [
-            ("target = 0.7", "\" must be from 30 to 90, not 0.7"),
+            ("target = 0.7", "target of bed \"b\" must be from 30 to 90, not 0.7"),
             ("usual_inlet = 80", "needs carbon_kg"),
             ("carbon_kg = 400\nusual_inlet = 80\nsolvent = 'propane'", "is a gas"),
             ("carbon_kg = 400\nusual_inlet = 80000", "saturate"),

@@ -1,7 +1,12 @@
+use std::ops::RangeInclusive;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Point, Problems};
 use crate::{Micros, Unit, time::MINUTE};
+
+/// In any unit: from a part per trillion in ppm to the pure gas in ppb.
+const LIMIT_VALUES: RangeInclusive<f64> = 1e-6..=1e9;
 
 /// An emission limit on a point's averages.
 #[derive(Clone, Debug, Deserialize)]
@@ -49,7 +54,7 @@ impl Limit {
     }
 
     pub(super) fn check(&self, point: &Point, problems: &mut Problems) {
-        problems.positive(format_args!("a limit of point {:?}", point.id), self.value);
+        problems.within(format_args!("a limit of point {:?}", point.id), self.value, LIMIT_VALUES);
     }
 }
 

@@ -4,8 +4,12 @@ mod bed;
 mod limit;
 mod operation;
 mod plant;
+mod plant_check;
 mod point;
 mod problems;
+#[cfg(test)]
+mod tests;
+mod texts;
 
 use std::collections::HashSet;
 
@@ -18,6 +22,12 @@ pub use operation::*;
 pub use plant::*;
 pub use point::*;
 pub use problems::{DescriptionError, Problems, is_valid_id};
+pub use texts::MAX_TEXT_CHARACTERS;
+
+pub const MAX_GATEWAYS: usize = 16;
+pub const MAX_POINTS: usize = 100;
+pub const MAX_BEDS: usize = 50;
+pub const MAX_PLANTS: usize = 16;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -87,15 +97,22 @@ fn utc() -> TimeZone {
 }
 
 impl Site {
-    /// Reads and checks a description, reporting all of its problems at once.
+    /// Reads and checks a description that is about to be applied, reporting all of its problems at once.
     pub fn from_toml(text: &str) -> Result<Self, DescriptionError> {
+        let site = Self::from_stored(text)?;
+        let mut problems = Problems::default();
+        texts::check(text, &mut problems)?;
+        site.check(&mut problems);
+        problems.into_result(site)
+    }
+
+    /// Reads a description that was checked when it was applied, perhaps by a release with looser rules.
+    pub fn from_stored(text: &str) -> Result<Self, DescriptionError> {
         let mut site: Self = toml::from_str(text)?;
         if site.name.is_empty() {
             site.name.clone_from(&site.id);
         }
-        let mut problems = Problems::default();
-        site.check(&mut problems);
-        problems.into_result(site)
+        Ok(site)
     }
 
     /// An IANA name, or an offset.
@@ -126,9 +143,9 @@ impl Site {
     /// Resolves an ID of the given kind. An empty one means the site's only subject of that kind.
     pub fn subject(&self, kind: Subject, id: &str) -> Result<&str, String> {
         let ids = || self.subjects().filter(|subject| subject.0 == kind).map(|subject| subject.1);
-        let mut matches = ids().filter(|known| id.is_empty() || *known == id);
-        if let (Some(only), None) = (matches.next(), matches.next()) {
-            return Ok(only);
+        let means_the_only_one = id.is_empty() && ids().count() == 1;
+        if let Some(found) = ids().find(|known| means_the_only_one || *known == id) {
+            return Ok(found);
         }
         let (site, known, kind) = (&self.id, ids().collect::<Vec<_>>().join(", "), kind.as_str());
         Err(match id {
@@ -141,39 +158,42 @@ impl Site {
     fn check(&self, problems: &mut Problems) {
         problems.id("site", &self.id);
         problems.id("group", &self.group);
-        problems.require(self.name.chars().count() <= 200, "the site's name is longer than 200 characters");
+        self.permit.check(problems);
+        self.alarms.check(problems);
+        // Parts look each other up, so checking too many would take the square of their number.
+        if !self.check_counts(problems) {
+            return;
+        }
         let mut seen = HashSet::new();
         for (kind, id) in self.subjects() {
             problems.id(kind.as_str(), id);
             problems.require(seen.insert(id), format_args!("the ID {id:?} is used twice"));
         }
-        self.points.iter().for_each(|point| point.check(self, problems));
-        self.beds.iter().for_each(|bed| bed.check(self, problems));
-        self.plants.iter().for_each(|plant| plant.check(self, problems));
-        self.permit.check(problems);
-        self.alarms.check(problems);
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_small_site_gets_its_defaults() {
-        let site = Site::from_toml("\u{feff}id = 'north'\r\n[[gateway]]\nid = 'box'\n[[point]]\nid = 'stack'").unwrap();
-        assert_eq!((site.name.as_str(), site.group.as_str()), ("north", "default"));
-        assert_eq!(site.subject(Subject::Point, ""), Ok("stack"));
-        assert_eq!(site.subject(Subject::Bed, "").unwrap_err(), "site \"north\" has no bed");
-        assert!(site.subject(Subject::Point, "box").unwrap_err().contains("it has stack"));
-    }
-
-    #[test]
-    fn all_problems_are_reported_at_once() {
-        let text = "id = 'a b'\n[[point]]\nid = 'x'\ngateway = 'gone'\n[[bed]]\nid = 'x'\noutlet = 'nowhere'";
-        let message = Site::from_toml(text).unwrap_err().to_string();
-        for cause in ["\"a b\"", "used twice", "no gateway", "nowhere"] {
-            assert!(message.contains(cause), "{message}");
+        for point in &self.points {
+            point.check(self, problems);
         }
+        for bed in &self.beds {
+            bed.check(self, problems);
+        }
+        for plant in &self.plants {
+            plant.check(self, problems);
+        }
+    }
+
+    /// False if the site has too many parts of some kind.
+    fn check_counts(&self, problems: &mut Problems) -> bool {
+        let mut fits = true;
+        for (kind, count, most) in [
+            (Subject::Gateway, self.gateways.len(), MAX_GATEWAYS),
+            (Subject::Point, self.points.len(), MAX_POINTS),
+            (Subject::Bed, self.beds.len(), MAX_BEDS),
+            (Subject::Plant, self.plants.len(), MAX_PLANTS),
+        ] {
+            if count > most {
+                problems.add(format_args!("the site has {count} {}s, and may have up to {most}", kind.as_str()));
+                fits = false;
+            }
+        }
+        fits
     }
 }

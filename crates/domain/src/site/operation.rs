@@ -1,3 +1,5 @@
+use std::ops::RangeInclusive;
+
 use jiff::{civil::Time, tz::TimeZone};
 use serde::Deserialize;
 
@@ -6,6 +8,9 @@ use crate::{Micros, time::timestamp};
 
 /// The current above which a fan counts as running, in amperes, where nothing else is said.
 pub const FAN_RUNNING_AMPERES: f64 = 0.5;
+/// Wide enough for a channel that counts milliamperes.
+const FAN_CURRENTS: RangeInclusive<f64> = 0.001..=1e6;
+const DAYS_A_WEEK: usize = 7;
 
 /// What tells that the plant behind a point is running.
 #[derive(Clone, Debug, Deserialize)]
@@ -67,11 +72,13 @@ impl Running {
     pub(super) fn check(&self, point: &str, problems: &mut Problems) {
         match self {
             Self::FanCurrent { above, .. } => {
-                problems.positive(format_args!("the fan current of point {point:?}"), *above)
+                problems.within(format_args!("the fan current of point {point:?}"), *above, FAN_CURRENTS);
             }
             Self::Schedule(schedule) => {
                 problems
                     .require(!schedule.days.is_empty(), format_args!("the schedule of point {point:?} has no days"));
+                let too_many = format_args!("the schedule of point {point:?} has more than {DAYS_A_WEEK} days");
+                problems.require(schedule.days.len() <= DAYS_A_WEEK, too_many);
             }
             Self::Plc { .. } | Self::Gas {} => {}
         }

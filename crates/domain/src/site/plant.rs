@@ -1,8 +1,8 @@
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{DescriptionError, Problems, Site};
+use super::{DescriptionError, Problems, texts};
 use crate::time::{MINUTE, Micros, SECOND};
 
 pub const MAX_SETPOINTS: usize = 16;
@@ -133,6 +133,7 @@ impl Plant {
     pub fn from_toml(text: &str) -> Result<Self, DescriptionError> {
         let plant: Self = toml::from_str(text)?;
         let mut problems = Problems::default();
+        texts::check(text, &mut problems)?;
         plant.check_variables(&mut problems);
         problems.into_result(plant)
     }
@@ -204,59 +205,6 @@ impl Plant {
             .chain(self.ambients.iter().map(|ambient| (&ambient.name, &ambient.channel)))
             .chain(self.outcomes.iter().map(|outcome| (&outcome.name, &outcome.channel)))
     }
-
-    pub(super) fn check(&self, site: &Site, problems: &mut Problems) {
-        if let Some(gateway) = &self.gateway {
-            let known = site.gateways.iter().any(|known| known.id == *gateway);
-            problems.require(known, format_args!("plant {:?}: the site has no gateway {gateway:?}", self.id));
-        }
-        let real = format_args!("plant {:?} is accelerated, which only a simulated site's may be", self.id);
-        problems.require(site.simulated || !self.accelerated, real);
-        self.check_variables(problems);
-    }
-
-    fn check_variables(&self, problems: &mut Problems) {
-        let plant = if self.id.is_empty() { "the plant".to_owned() } else { format!("plant {:?}", self.id) };
-        for (table, count, allowed) in [
-            ("setpoint", self.setpoints.len(), 1..=MAX_SETPOINTS),
-            ("ambient", self.ambients.len(), 0..=MAX_AMBIENTS),
-            ("outcome", self.outcomes.len(), 1..=MAX_OUTCOMES),
-        ] {
-            let (least, most) = (allowed.start(), allowed.end());
-            let problem = format_args!("{plant} has {count} [[{table}]] tables, and must have {least} to {most}");
-            problems.require(allowed.contains(&count), problem);
-        }
-        for (key, value, allowed) in [
-            ("confidence", self.confidence, 0.5..=0.999_999),
-            ("safety_budget_percent", self.safety_budget_percent, 0.0..=50.0),
-            ("min_saving_percent", self.min_saving_percent, 0.0..=100.0),
-            ("settle_minutes", self.settle_minutes.unwrap_or(0.0), 0.0..=1440.0),
-            ("stale_seconds", self.stale_seconds, 1.0..=86_400.0),
-        ] {
-            problems.within(format_args!("{key} of {plant}"), value, allowed);
-        }
-        let mut seen = HashSet::new();
-        for name in self.names() {
-            let fits = !name.trim().is_empty() && name.len() <= 200;
-            problems.require(fits, format_args!("each name in {plant} must have 1 to 200 characters"));
-            problems.require(seen.insert(name), format_args!("{plant} uses the name {name:?} twice"));
-        }
-        self.setpoints.iter().for_each(|setpoint| setpoint.check(problems));
-        self.outcomes.iter().for_each(|outcome| outcome.check(problems));
-    }
-}
-
-impl Setpoint {
-    fn check(&self, problems: &mut Problems) {
-        let Self { name, min, max, .. } = self;
-        let mut require = |holds, rule: &str| problems.require(holds, format_args!("setpoint {name:?}: {rule}"));
-        require(self.span().is_finite() && min <= max, &format!("min ({min}) must be a number up to max ({max})"));
-        require(self.max_step.is_none_or(|step| step.is_finite() && step > 0.0), "max_step must be above zero");
-        let below_step = 0.0..self.max_step.unwrap_or(f64::INFINITY);
-        require(self.dead_band.is_none_or(|band| below_step.contains(&band)), "dead_band must be from 0 to max_step");
-        require((0.0..f64::INFINITY).contains(&self.move_penalty), "move_penalty must be zero or more");
-        require(self.manual.is_none_or(|manual| (*min..=*max).contains(&manual)), "manual must be from min to max");
-    }
 }
 
 impl Outcome {
@@ -269,21 +217,12 @@ impl Outcome {
     pub fn allows(&self, value: f64) -> bool {
         self.at_least.is_none_or(|least| value >= least) && self.at_most.is_none_or(|most| value <= most)
     }
-
-    fn check(&self, problems: &mut Problems) {
-        let name = &self.name;
-        let mut require = |holds, rule: &str| problems.require(holds, format_args!("outcome {name:?}: {rule}"));
-        let numbers = [Some(self.cost), self.at_least, self.at_most];
-        require(numbers.into_iter().flatten().all(f64::is_finite), "cost, at_least and at_most must be finite");
-        let ordered = self.at_least.zip(self.at_most).is_none_or(|(least, most)| least < most);
-        require(ordered, "at_least must be below at_most");
-        require((0.0..f64::INFINITY).contains(&self.penalty), "penalty must be zero or more");
-    }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Site;
 
     const TABLES: &str = "[[setpoint]]\nname = 'fan'\nmin = 30\nmax = 55\nchannel = 'plc.fan'\n\
                           [[ambient]]\nname = 'voc'\n[[outcome]]\nname = 'energy'\ncost = 2\n";

@@ -1,9 +1,23 @@
-use std::collections::{BTreeMap, HashSet};
+use std::{
+    collections::{BTreeMap, HashSet},
+    ops::RangeInclusive,
+};
 
 use serde::Deserialize;
 
-use super::{Limit, Problems, Running, Site, Subject};
+use super::{Limit, MAX_TEXT_CHARACTERS, Problems, Running, Site, Subject};
 use crate::{Solvent, Unit};
+
+/// Normal cubic metres an hour, from a bench rig to beyond a power station's stack.
+pub(super) const AIRFLOWS: RangeInclusive<f64> = 0.01..=1e7;
+pub const MAX_LIMITS: usize = 16;
+const MAX_ARRAYS: usize = 8;
+const MAX_ARRAY_CHANNELS: usize = 64;
+const MAX_POINT_AMBIENTS: usize = 16;
+/// Up to a week.
+const WAITING_MINUTES: RangeInclusive<f64> = 0.0..=10_080.0;
+/// Up to ten years.
+const CHECK_DAYS: RangeInclusive<f64> = 1.0..=3650.0;
 
 /// A place where concentration is measured.
 #[derive(Clone, Debug, Deserialize)]
@@ -61,6 +75,12 @@ pub enum Channels {
     List(Vec<String>),
 }
 
+impl Channels {
+    fn is_overlong_pattern(&self) -> bool {
+        matches!(self, Self::Pattern(pattern) if pattern.chars().count() > MAX_TEXT_CHARACTERS)
+    }
+}
+
 impl Point {
     pub fn array(&self, name: &str) -> Option<Vec<String>> {
         Some(match self.arrays.get(name)? {
@@ -75,14 +95,20 @@ impl Point {
         let mut require =
             |holds, problem: &str| problems.require(holds, format_args!("point {:?}: {problem}", self.id));
         require(self.analyser.is_none() || self.arrays.is_empty(), "it has both an analyser and arrays");
-        require(self.arrays.len() <= 8 && self.ambients.len() <= 16, "it may have up to 8 arrays and 16 ambients");
-        require(self.check_days != Some(0), "check_days must be above zero");
+        if self.arrays.len() > MAX_ARRAYS || self.ambients.len() > MAX_POINT_AMBIENTS {
+            require(false, &format!("it may have up to {MAX_ARRAYS} arrays and {MAX_POINT_AMBIENTS} ambients"));
+            return;
+        }
+        // A pattern is spelled out once a module, so one that is already refused could fill the memory.
+        if self.arrays.values().any(Channels::is_overlong_pattern) {
+            return;
+        }
         let mut channels = self.ambients.clone();
         for name in self.arrays.keys() {
             let array = self.array(name).unwrap_or_default();
             require(
-                (1..=64).contains(&array.len()),
-                &format!("array {name:?} needs 1 to 64 channels, or a pattern and `modules`"),
+                (1..=MAX_ARRAY_CHANNELS).contains(&array.len()),
+                &format!("array {name:?} needs 1 to {MAX_ARRAY_CHANNELS} channels, or a pattern and `modules`"),
             );
             channels.extend(array);
         }
@@ -96,12 +122,26 @@ impl Point {
         if let Err(problem) = site.subject(Subject::Gateway, &self.gateway) {
             problems.add(format_args!("point {:?}: {problem}", self.id));
         }
-        if let Some(airflow) = self.airflow {
-            problems.positive(format_args!("the airflow of point {:?}", self.id), airflow);
+        for (key, value, allowed) in [
+            ("airflow", self.airflow, AIRFLOWS),
+            ("modules", self.modules.map(f64::from), 1.0..=MAX_ARRAY_CHANNELS as f64),
+            ("start_up_minutes", Some(self.start_up_minutes.into()), WAITING_MINUTES),
+            ("warm_up_minutes", self.warm_up_minutes.map(f64::from), WAITING_MINUTES),
+            ("check_days", self.check_days.map(f64::from), CHECK_DAYS),
+        ] {
+            problems.within_if_given(format_args!("{key} of point {:?}", self.id), value, allowed);
         }
         self.check_sensors(problems);
-        self.running.iter().for_each(|running| running.check(&self.id, problems));
-        self.limits.iter().for_each(|limit| limit.check(self, problems));
+        if let Some(running) = &self.running {
+            running.check(&self.id, problems);
+        }
+        let count = self.limits.len();
+        if count > MAX_LIMITS {
+            problems.add(format_args!("point {:?} has {count} limits, and may have up to {MAX_LIMITS}", self.id));
+        }
+        for limit in &self.limits {
+            limit.check(self, problems);
+        }
     }
 }
 
@@ -128,7 +168,10 @@ mod tests {
             ("modules = 2\narrays = { pid = 'pid' }", "named twice"),
             ("analyser = 'fid'\narrays = { pid = ['a'] }", "both"),
             ("running = { by = 'plc', channel = 'on', above = 1 }", "above"),
-            ("running = { by = 'fan_current', channel = 'fan', above = nan }", "above zero"),
+            (
+                "running = { by = 'fan_current', channel = 'fan', above = nan }",
+                "fan current of point \"p\" must be from",
+            ),
         ] {
             assert!(site(keys).unwrap_err().contains(cause), "{keys}");
         }

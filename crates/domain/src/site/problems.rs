@@ -1,5 +1,13 @@
 use std::{fmt::Display, ops::RangeInclusive};
 
+use crate::text::{printable, shortened};
+
+/// A refusal travels in a gRPC header, where it may grow threefold, and clients drop headers beyond 8 KiB.
+const MAX_LISTED_BYTES: usize = 2000;
+const MAX_PROBLEM_BYTES: usize = 400;
+/// The place, the line with its two margins, and the cause.
+const SYNTAX_ERROR_LINES: usize = 5;
+
 #[derive(Debug, thiserror::Error)]
 pub enum DescriptionError {
     #[error("{0}")]
@@ -10,8 +18,20 @@ pub enum DescriptionError {
 
 impl From<toml::de::Error> for DescriptionError {
     fn from(error: toml::de::Error) -> Self {
-        Self::Syntax(error.to_string())
+        // The parser quotes the whole line and the whole key, whatever they hold.
+        let message = error.to_string();
+        let lines: Vec<_> = message.lines().take(SYNTAX_ERROR_LINES).map(fit_to_show).collect();
+        Self::Syntax(lines.join("\n"))
     }
+}
+
+fn fit_to_show(problem: &str) -> String {
+    shortened(&printable(problem), MAX_PROBLEM_BYTES).into_owned()
+}
+
+/// A number as a person would type it: `1e308`, not its 309 digits.
+pub(super) fn spelled(value: f64) -> String {
+    if value == 0.0 || (1e-4..1e9).contains(&value.abs()) { value.to_string() } else { format!("{value:e}") }
 }
 
 /// IDs appear in URLs, file names and stream keys, so they hold nothing that needs escaping.
@@ -21,13 +41,23 @@ pub fn is_valid_id(id: &str) -> bool {
         && id.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
 }
 
-/// Collects what is wrong with a description, so that one attempt shows all of it.
+/// Collects what is wrong with a description, so that one attempt shows all of it, or as much as a message holds.
 #[derive(Debug, Default)]
-pub struct Problems(Vec<String>);
+pub struct Problems {
+    listed: Vec<String>,
+    listed_bytes: usize,
+    unlisted: usize,
+}
 
 impl Problems {
     pub fn add(&mut self, problem: impl Display) {
-        self.0.push(problem.to_string());
+        if self.listed_bytes >= MAX_LISTED_BYTES {
+            self.unlisted += 1;
+            return;
+        }
+        let problem = fit_to_show(&problem.to_string());
+        self.listed_bytes += problem.len();
+        self.listed.push(problem);
     }
 
     pub fn require(&mut self, holds: bool, problem: impl Display) {
@@ -46,11 +76,26 @@ impl Problems {
     }
 
     pub fn within(&mut self, what: impl Display, value: f64, allowed: RangeInclusive<f64>) {
-        let (least, most) = (allowed.start(), allowed.end());
-        self.require(allowed.contains(&value), format_args!("{what} must be from {least} to {most}, not {value}"));
+        if !allowed.contains(&value) {
+            let least = spelled(*allowed.start());
+            let most = spelled(*allowed.end());
+            self.add(format_args!("{what} must be from {least} to {most}, not {}", spelled(value)));
+        }
     }
 
-    pub fn into_result<T>(self, checked: T) -> Result<T, DescriptionError> {
-        if self.0.is_empty() { Ok(checked) } else { Err(DescriptionError::Invalid(self.0)) }
+    pub(super) fn within_if_given(&mut self, what: impl Display, value: Option<f64>, allowed: RangeInclusive<f64>) {
+        if let Some(value) = value {
+            self.within(what, value, allowed);
+        }
+    }
+
+    pub fn into_result<T>(mut self, checked: T) -> Result<T, DescriptionError> {
+        if self.listed.is_empty() {
+            return Ok(checked);
+        }
+        if self.unlisted > 0 {
+            self.listed.push(format!("and {} more", self.unlisted));
+        }
+        Err(DescriptionError::Invalid(self.listed))
     }
 }

@@ -85,7 +85,7 @@ impl EnrolFlags {
         };
         let mut client = SiteServiceClient::new(connection.clone());
         let site =
-            Site::from_toml(&answer(SHORT_DEADLINE, client.get_site(GetSiteRequest { site_id })).await?.description)?;
+            Site::from_stored(&answer(SHORT_DEADLINE, client.get_site(GetSiteRequest { site_id })).await?.description)?;
         let resolve = |id| site.subject(Subject::Gateway, id).map_err(anyhow::Error::msg);
         let gateway = resolve(self.target.gateway.as_deref().or(old.map(|old| &*old.gateway)).unwrap_or_default())?;
         if let Some(old) = old {

@@ -63,7 +63,7 @@ impl FromRequestParts<Console> for Visit {
 impl Visit {
     async fn new(user: User, site_id: String, done: Done) -> Result<Self, Failure> {
         let description = user.api.sites().get_site(v1::GetSiteRequest { site_id }).await?.into_inner().description;
-        let site = Site::from_toml(&description).map_err(|cause| Status::internal(cause.to_string()))?;
+        let site = Site::from_stored(&description).map_err(|cause| Status::internal(cause.to_string()))?;
         Ok(Self { user, site, description, done })
     }
 
