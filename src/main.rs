@@ -17,7 +17,7 @@ fn main() -> ExitCode {
         Err(error) => match error.downcast::<clap::Error>() {
             Ok(usage) => usage.exit(),
             Err(error) => {
-                eprintln!("error: {}", error.chain().map(describe).collect::<Vec<_>>().join(": "));
+                table::tell!("error: {}", error.chain().map(describe).collect::<Vec<_>>().join(": "));
                 ExitCode::FAILURE
             }
         },

@@ -135,7 +135,7 @@ impl Command {
             Self::Acknowledge { alarm: (site_id, alarm_id), note, remote } => call(&remote, async |alarms| {
                 let request = AcknowledgeAlarmRequest { site_id, alarm_id, note: note.unwrap_or_default() };
                 let alarm = alarms.acknowledge_alarm(request).await?.into_inner().alarm.unwrap_or_default();
-                eprintln!("{}: acknowledged by {}", alarm.title, alarm.acknowledged_by);
+                table::tell!("{}: acknowledged by {}", alarm.title, alarm.acknowledged_by);
                 Ok(())
             }),
             Self::Recipient(command) => command.run(),

@@ -36,7 +36,7 @@ impl Command {
             Self::Decode(decode) if decode.wide => decode.scans()?,
             Self::Decode(decode) => decode.signals()?,
         };
-        remarks.iter().for_each(|remark| eprintln!("note: {remark}"));
+        remarks.iter().for_each(|remark| table::tell!("note: {remark}"));
         Ok(())
     }
 }

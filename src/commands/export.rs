@@ -67,7 +67,7 @@ impl Export {
         self.remote.call(async |hub| {
             let site = stored_site(&hub, &self.site).await?;
             if site.simulated {
-                eprintln!("note: this site's data is simulated");
+                table::tell!("note: this site's data is simulated");
             }
             let query = RecordQuery {
                 site_id: self.site,

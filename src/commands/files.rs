@@ -2,8 +2,7 @@
 
 use std::{
     fmt::Display,
-    fs,
-    io::{self, Write},
+    fs, io,
     path::{Path, PathBuf},
 };
 
@@ -76,7 +75,7 @@ impl TableFlags {
             header_line: flags.header_line,
             aliases: flags.column,
             conditions: flags.conditions,
-            note: Some(|note| eprintln!("note: {note}")),
+            note: Some(|note| table::tell!("note: {note}")),
         }
     }
 
@@ -146,9 +145,9 @@ impl JsonFlag {
     /// `summary` on standard output with `--json`, and otherwise `text` on standard error.
     pub fn print(self, summary: &impl Serialize, text: impl Display) -> anyhow::Result<()> {
         if self.json {
-            writeln!(io::stdout(), "{}", serde_json::to_string_pretty(summary)?)?;
+            table::write_stdout(serde_json::to_string_pretty(summary)? + "\n")?;
         } else {
-            writeln!(io::stderr(), "{text}")?;
+            table::tell!("{text}");
         }
         Ok(())
     }

@@ -82,7 +82,7 @@ impl Command {
             Self::Upload { file, activate: and_activate, subject, site } => site.call(async |models, site_id| {
                 let upload = UploadModelRequest { site_id: site_id.clone(), file: read(&file)? };
                 let model = models.upload_model(upload).await?.into_inner().model.unwrap_or_default();
-                eprintln!("{} model: {}", model.kind, model.summary);
+                table::tell!("{} model: {}", model.kind, model.summary);
                 println!("{}", model.model_id);
                 if and_activate || subject.subject.is_some() {
                     activate(models, site_id, model.model_id, subject).await?;
@@ -110,6 +110,6 @@ impl Command {
 
 async fn activate(models: &mut Models, site_id: String, model_id: String, subject: SubjectFlag) -> anyhow::Result<()> {
     let asked = ActivateModelRequest { site_id, model_id, subject_id: subject.subject.unwrap_or_default() };
-    eprintln!("in force for {}", models.activate_model(asked).await?.get_ref().subject_id);
+    table::tell!("in force for {}", models.activate_model(asked).await?.get_ref().subject_id);
     Ok(())
 }

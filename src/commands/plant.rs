@@ -171,7 +171,7 @@ impl Command {
             Self::Cancel { job_id, at } => at.call(async |hub, site_id, _| {
                 let asked = CancelPlantTrainingRequest { site_id, job_id };
                 let job = SurrogateServiceClient::new(hub).cancel_plant_training(asked).await?.into_inner().job;
-                eprintln!("the job is {}", snake_case(job.unwrap_or_default().state()));
+                table::tell!("the job is {}", snake_case(job.unwrap_or_default().state()));
                 Ok(())
             }),
         }
@@ -212,7 +212,7 @@ fn list_savings(savings: GetSavingsResponse, output: &OutputFlag) -> anyhow::Res
     }
     csv.finish()?;
     let Saving { hours, estimate, low, high, .. } = savings.total.unwrap_or_default();
-    eprintln!("an estimated {estimate:.1} {} saved in {hours:.1} hours ({low:.1} to {high:.1})", savings.unit);
+    table::tell!("an estimated {estimate:.1} {} saved in {hours:.1} hours ({low:.1} to {high:.1})", savings.unit);
     Ok(())
 }
 
@@ -245,7 +245,7 @@ impl Train {
         }
         drop(bar);
         ensure!(job.state() == PlantTrainingState::Done, "job {}: {}", job.job_id, job.message);
-        eprintln!("{}", job.message);
+        table::tell!("{}", job.message);
         if !job.model_id.is_empty() {
             println!("{}", job.model_id);
         }

@@ -88,8 +88,15 @@ impl File {
 
 async fn download(hub: Connection, request: DownloadReportRequest, mut output: table::Output) -> anyhow::Result<()> {
     let mut pieces = HistorianServiceClient::new(hub).download_report(request).await?.into_inner();
+    let mut content = Vec::new();
     while let Some(piece) = pieces.message().await? {
-        output.write_all(&piece.content)?;
+        content.extend(piece.content);
+    }
+    // An issued report never changes, so it may hold a name with control characters. Only a file gets those.
+    if output.is_file() {
+        output.write_all(&content)?;
+    } else {
+        output.write_all(domain::text::printable(&String::from_utf8_lossy(&content)).as_bytes())?;
     }
     Ok(output.finish()?)
 }
@@ -103,14 +110,14 @@ impl Command {
                 let answer = HistorianServiceClient::new(hub.clone()).issue_report(asked).await?.into_inner();
                 let Report { month, revision, changes, .. } = answer.report.unwrap_or_default();
                 match (answer.issued, revision) {
-                    (false, _) => eprintln!("nothing has changed since revision {revision} for {month}"),
-                    (true, 1) => eprintln!("issued the report for {month}"),
+                    (false, _) => table::tell!("nothing has changed since revision {revision} for {month}"),
+                    (true, 1) => table::tell!("issued the report for {month}"),
                     (true, _) => {
-                        eprintln!("issued revision {revision} for {month}, in which {changes} figures changed")
+                        table::tell!("issued revision {revision} for {month}, in which {changes} figures changed")
                     }
                 }
                 if month >= domain::time::timestamp(domain::time::now()).strftime("%Y-%m").to_string() {
-                    eprintln!("note: the month has not ended; issue it again once it has");
+                    table::tell!("note: the month has not ended; issue it again once it has");
                 }
                 download(hub, DownloadReportRequest { month, revision, ..request }, output).await
             }),

@@ -43,8 +43,7 @@ impl Command {
             Self::List(listing) => list(listing),
             Self::Show { site, remote } => remote.call(async |hub| {
                 let found = SiteServiceClient::new(hub).get_site(GetSiteRequest { site_id: site }).await?;
-                print!("{}", found.get_ref().description);
-                Ok(())
+                Ok(table::write_stdout(&found.get_ref().description)?)
             }),
             Self::Events { site, output, remote } => events(site, &output, &remote),
         }

@@ -126,6 +126,7 @@ impl Clock {
 
     /// The only order under which every date exists, or under which the rows run on through a midnight.
     fn settle_order(&self, first: Stamp, record: &Record, source: &mut Source) -> Result<DateOrder, Error> {
+        let purpose = "find whether days or months come first; pass --date-order dmy, mdy or ymd";
         let mut orders = first.orders.to_vec();
         let (mut previous, mut stamp, mut distance) = (first, first, 0);
         loop {
@@ -137,7 +138,7 @@ impl Clock {
             if let Some(&order) = orders.iter().find(runs_on).or(orders.first().filter(|_| orders.len() == 1)) {
                 return Ok(order);
             }
-            let Some(next) = source.peek(distance)?.filter(|_| !orders.is_empty()) else {
+            let Some(next) = source.peek(distance, purpose)?.filter(|_| !orders.is_empty()) else {
                 let date = quoted(record.cell(self.column.first()));
                 let cause = format!("{date} could have the day or the month first; pass --date-order dmy, mdy or ymd");
                 return Err(Error::at(&source.file, record.line, cause));

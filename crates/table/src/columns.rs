@@ -23,12 +23,22 @@ impl Columns {
 
     pub(crate) fn collect(mut rows: Rows) -> Result<Self, Error> {
         let mut all = Self { time: Vec::new(), values: vec![Vec::new(); rows.columns.len()] };
+        let most = rows.table.source.limits.rows;
         while let Some(row) = rows.next_row()? {
+            if all.len() == most {
+                return Err(Error::new(&rows.table.source.file, format!("over {most} rows; send a shorter span")));
+            }
             all.time.push(row.time);
             all.values.iter_mut().zip(row.values).for_each(|(column, &value)| column.push(value));
         }
+        all.refuse_fillers(rows)?;
+        Ok(all.sorted())
+    }
+
+    /// Takes `rows`, so that the file's memory is free before the columns are sorted.
+    fn refuse_fillers(&self, rows: Rows) -> Result<(), Error> {
         let table = &rows.table;
-        for (values, &column) in all.values.iter().zip(&rows.columns) {
+        for (values, &column) in self.values.iter().zip(&rows.columns) {
             if let Some(marker) = filler::find(values).filter(|marker| !table.options.not_missing.contains(marker)) {
                 let count = values.iter().filter(|&&value| value == marker).count();
                 let cause = format!(
@@ -40,7 +50,7 @@ impl Columns {
                 return Err(Error::new(&table.source.file, cause));
             }
         }
-        Ok(all.sorted())
+        Ok(())
     }
 
     fn sorted(self) -> Self {

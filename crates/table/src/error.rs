@@ -1,5 +1,7 @@
 use std::fmt;
 
+pub(crate) const EMPTY_FILE: &str = "the file is empty: it has no header and no rows";
+
 /// Why a table cannot be read: the file, the line if one is at fault, and the cause with its remedy.
 #[derive(Debug, thiserror::Error)]
 pub struct Error {

@@ -3,11 +3,13 @@
 //! A [`Table`] is CSV, TSV or xlsx whose header has been found. It gives [`Rows`] one at a time, or whole
 //! [`Columns`]. Where a file could mean two things, reading stops with a message that names the flag that settles it.
 
+mod ahead;
 mod clock;
 mod columns;
 mod error;
 mod filler;
 mod layout;
+mod limits;
 mod names;
 mod number;
 mod options;
@@ -16,6 +18,7 @@ mod rows;
 mod source;
 mod stamp;
 mod table;
+mod terminal;
 #[cfg(test)]
 mod tests;
 mod time_column;
@@ -28,4 +31,5 @@ pub use options::{DateOrder, Decimal, Options, TimeUnit, parse_timezone};
 pub use output::{Output, write_atomic};
 pub use rows::{Row, Rows};
 pub use table::Table;
+pub use terminal::{write_stderr, write_stdout};
 pub use writer::CsvWriter;

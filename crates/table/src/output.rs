@@ -40,6 +40,11 @@ impl Output {
         Ok(Self(Target::Staged { draft, path }))
     }
 
+    /// Whether a file of that name will hold the bytes. If not, they may be on their way to a terminal.
+    pub fn is_file(&self) -> bool {
+        matches!(self.0, Target::Staged { .. })
+    }
+
     pub fn finish(self) -> io::Result<()> {
         match self.0 {
             Target::Direct(mut stream) => stream.flush(),

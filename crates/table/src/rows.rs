@@ -193,9 +193,11 @@ impl Rows {
     /// The mark that other numbers prove, those in the chosen columns first; or else `mark` if it is the customary one.
     fn settle_decimal(&mut self, mark: Decimal, column: usize) -> Result<Decimal, Error> {
         let proof = |cell: &str| Number::parse(cell)?.proves();
+        let purpose = "find the decimal mark; pass --decimal point or comma";
         let mut elsewhere = None;
         for distance in 0..=DECIMAL_SEARCH {
-            let record = if distance == 0 { Some(&self.record) } else { self.table.source.peek(distance - 1)? };
+            let record =
+                if distance == 0 { Some(&self.record) } else { self.table.source.peek(distance - 1, purpose)? };
             let Some(record) = record else { break };
             if let Some(proven) = self.columns.iter().find_map(|&column| proof(record.cell(column))) {
                 return Ok(proven);

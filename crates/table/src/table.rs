@@ -9,8 +9,10 @@ use std::{
 use crate::{
     Columns, Error, Options, Rows, Series,
     clock::Clock,
-    error::quoted,
-    layout, names,
+    error::{EMPTY_FILE, quoted},
+    layout,
+    limits::Limits,
+    names,
     source::{Bytes, Record, Source},
     time_column::{self, TimeColumn},
 };
@@ -28,24 +30,24 @@ impl Table {
     /// Opens a file, or standard input for `-`.
     pub fn open(path: &Path, options: &Options) -> Result<Self, Error> {
         if path == Path::new("-") {
-            return Self::new("standard input", Box::new(io::stdin()), options);
+            return Self::new("standard input", Box::new(io::stdin()), options, Limits::LOCAL);
         }
         let file = path.display().to_string();
-        Self::new(&file, Box::new(File::open(path).map_err(|cause| Error::new(&file, cause))?), options)
+        Self::new(&file, Box::new(File::open(path).map_err(|cause| Error::new(&file, cause))?), options, Limits::LOCAL)
     }
 
-    /// Opens an upload, which messages call `file`.
+    /// Opens an upload, which messages call `file`. It may take far less memory than a local file.
     pub fn from_bytes(file: &str, bytes: Vec<u8>, options: &Options) -> Result<Self, Error> {
-        Self::new(file, Box::new(Cursor::new(bytes)), options)
+        Self::new(file, Box::new(Cursor::new(bytes)), options, Limits::UPLOAD)
     }
 
-    fn new(file: &str, bytes: Bytes, options: &Options) -> Result<Self, Error> {
-        let mut source = Source::new(file, bytes, options)?;
+    pub(crate) fn new(file: &str, bytes: Bytes, options: &Options, limits: Limits) -> Result<Self, Error> {
+        let mut source = Source::new(file, bytes, options, limits)?;
         let sample = source.sample(layout::SAMPLE_RECORDS)?;
         if sample.is_empty() {
-            return Err(Error::new(file, "the file is empty: it has no header and no rows"));
+            return Err(Error::new(file, EMPTY_FILE));
         }
-        let header = layout::header(sample);
+        let header = layout::header(&sample);
         let (mut record, mut title_offset) = (Record::default(), None);
         for index in 0.. {
             if (header.is_none() && options.header_line.is_none()) || !source.advance(&mut record)? {
@@ -95,7 +97,9 @@ impl Table {
     /// Narrows a long-form file to the rows that name `quantity`. False if none does.
     fn keep_rows_of(&mut self, quantity: &str) -> Result<bool, Error> {
         let (wanted, mut similar, mut distance) = (names::plain(quantity), None, 0);
-        while let Some(record) = self.source.peek(distance)? {
+        let purpose =
+            format!("look for rows of {}; check the name, or remove other quantities' rows", quoted(quantity));
+        while let Some(record) = self.source.peek(distance, &purpose)? {
             for (column, cell) in record.iter().enumerate() {
                 let name = names::plain(cell);
                 if name == wanted {
@@ -138,7 +142,7 @@ impl Table {
             return Err(Error::new(&file, "no rows below the header"));
         }
         let column =
-            TimeColumn::find(&self.headers, sample, &self.options).map_err(|cause| Error::new(&file, cause))?;
+            TimeColumn::find(&self.headers, &sample, &self.options).map_err(|cause| Error::new(&file, cause))?;
         let unzoned = self.options.timezone.is_none() && column.stated_offset(&self.headers).is_none();
         if let Some(seconds) = self.title_offset.filter(|&seconds| unzoned && seconds != 0) {
             let offset = format!("{:+03}:{:02}", seconds / 3600, seconds.abs() / 60 % 60);

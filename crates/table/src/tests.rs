@@ -167,6 +167,14 @@ fn written_text_stays_text_and_floats_round_trip() {
 }
 
 #[test]
+fn written_text_cannot_steer_a_terminal() {
+    let mut writer = CsvWriter::new(Vec::new(), &["a\u{1b}[2J", "\u{9b}b,\u{202e}", "\r=1"]);
+    writer.text("two\r\nlines\tof m³").text("-a_1").text("a-1.b").end_row().unwrap();
+    let expected = "a\\u001b[2J,\"\\u009bb,\\u202e\",\\u000d=1\n\"two\r\nlines\tof m³\",\"'-a_1\",a-1.b\n";
+    assert_eq!(String::from_utf8(writer.into_inner().unwrap()).unwrap(), expected);
+}
+
+#[test]
 fn an_unfinished_output_leaves_the_earlier_file() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("result.csv");

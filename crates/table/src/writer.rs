@@ -1,8 +1,8 @@
-//! CSV that reads back exactly, and that a spreadsheet will not run.
+//! CSV that reads back exactly, and that neither a spreadsheet nor a terminal will run.
 
 use std::io::{self, Write};
 
-use domain::{Micros, time::timestamp};
+use domain::{Micros, text::printable, time::timestamp};
 use jiff::fmt::temporal::DateTimePrinter;
 
 use crate::Output;
@@ -42,8 +42,13 @@ impl<W: Write> CsvWriter<W> {
         self
     }
 
-    /// Text that a spreadsheet would take for a formula gets an apostrophe before it.
+    /// Text that a spreadsheet would take for a formula gets an apostrophe before it. Control characters other than
+    /// tabs and line ends are spelled out.
     pub fn text(&mut self, text: &str) -> &mut Self {
+        if text.bytes().all(is_plain) && !text.starts_with('-') {
+            return self.verbatim(text);
+        }
+        let text = &*printable(text);
         let formula = text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']);
         if !formula && !text.bytes().any(|byte| matches!(byte, b',' | b';' | b'"' | b'\t' | b'\n' | b'\r')) {
             return self.verbatim(text);
@@ -79,6 +84,11 @@ impl<W: Write> CsvWriter<W> {
         self.buffer.pop_if(|last| *last == b',');
         self.buffer.push(b'\n');
     }
+}
+
+/// What IDs and most names are made of. Such cells are the bulk of an export, and need no closer look.
+fn is_plain(byte: u8) -> bool {
+    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'-')
 }
 
 impl CsvWriter {

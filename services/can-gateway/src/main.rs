@@ -16,7 +16,7 @@ fn main() -> ExitCode {
     match Cli::parse().command.run() {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            table::tell!("error: {error:#}");
             ExitCode::FAILURE
         }
     }

@@ -102,7 +102,7 @@ impl Apply {
             }
         }
         for check in &self.check {
-            eprintln!("note: the data ends before the check that ends at {}", timestamp(check.to));
+            table::tell!("note: the data ends before the check that ends at {}", timestamp(check.to));
         }
         changes.map(CsvWriter::finish).transpose()?;
         Ok(readings.finish()?)
@@ -117,7 +117,7 @@ impl Apply {
             let name = format!("the check with {concentration} that ended at {}", timestamp(to));
             let outcome =
                 Check::of_scans(to, concentration, values.len(), &scans).and_then(|check| model.check(state, &check));
-            eprintln!("{name} {}", outcome.with_context(|| name.clone())?);
+            table::tell!("{name} {}", outcome.with_context(|| name.clone())?);
         }
         self.check.iter_mut().filter(|check| check.from <= time).for_each(|check| check.scans.extend(values));
         Ok(())

@@ -135,7 +135,7 @@ impl Command {
                 Ok(hub.set_maintenance(asked).await?.into_inner().event)
             }),
         };
-        eprintln!("{}", event?.unwrap_or_default().summary);
+        table::tell!("{}", event?.unwrap_or_default().summary);
         Ok(())
     }
 }

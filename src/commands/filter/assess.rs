@@ -56,7 +56,7 @@ impl Assess {
         let table = self.table.open(&self.data)?;
         let layout = Layout::of(&table, !self.outlet_only && table.has("inlet"));
         if layout.inlet {
-            eprintln!("note: the inlet column is used; --outlet-only leaves it out");
+            table::tell!("note: the inlet column is used; --outlet-only leaves it out");
         }
         let mut rows = table.rows(&layout.names())?;
         let mut output = self.output.csv(&HEADERS)?;
@@ -80,13 +80,13 @@ impl Assess {
             output.verbatim(assessment.cause.as_str()).integer(assessment.held.into()).end_row()?;
         }
         for (time, _) in self.spot {
-            eprintln!("note: the data ends before the measurement at {}", timestamp(time));
+            table::tell!("note: the data ends before the measurement at {}", timestamp(time));
         }
         if assessor.tracker(&setup, 0).limit_beyond_fresh_carbon(&setup) {
-            eprintln!("note: even fresh carbon would breach a limit, so the date leaves it out");
+            table::tell!("note: even fresh carbon would breach a limit, so the date leaves it out");
         }
         if let Some(time) = assessor.tracker(&setup, 0).suspected_change() {
-            eprintln!(
+            table::tell!(
                 "note: from {} the outlet looks as if the carbon was changed; if it was, assess from there",
                 timestamp(time)
             );

@@ -32,10 +32,7 @@ impl Command {
             Self::Train(train) => train.run(),
             Self::ColdStart(cold_start) => cold_start.run(),
             Self::Assess(assess) => assess.run(),
-            Self::Rules { model } => {
-                use std::io::Write;
-                Ok(writeln!(std::io::stdout(), "{}", read_model(&model)?.rules().join("\n"))?)
-            }
+            Self::Rules { model } => Ok(table::write_stdout(read_model(&model)?.rules().join("\n") + "\n")?),
             Self::InService(command) => command.run(),
         }
     }

@@ -125,7 +125,7 @@ impl Command {
                 at.call(async |mut client, site, bed| client.deny_filter_change(request(site, bed)).await)?.event
             }
         };
-        event.into_iter().for_each(|event| eprintln!("event {}: {}", event.event_id, event.summary));
+        event.into_iter().for_each(|event| table::tell!("event {}: {}", event.event_id, event.summary));
         Ok(())
     }
 }

@@ -2,7 +2,6 @@
 
 use std::{
     collections::BTreeMap,
-    io::{self, Write},
     time::{Duration, Instant},
 };
 
@@ -86,13 +85,14 @@ impl CheckFlags {
     }
 
     fn print(&self, findings: &[Finding]) -> anyhow::Result<()> {
-        let mut out = io::stdout().lock();
         if self.json {
-            return Ok(writeln!(out, "{}", serde_json::to_string_pretty(findings)?)?);
+            return Ok(table::write_stdout(serde_json::to_string_pretty(findings)? + "\n")?);
         }
         for Finding { part, problem, facts, .. } in findings {
-            writeln!(out, "{part}: {}", problem.as_deref().unwrap_or("ok"))?;
-            facts.iter().try_for_each(|fact| writeln!(out, "  {fact}"))?;
+            table::write_stdout(format_args!("{part}: {}\n", problem.as_deref().unwrap_or("ok")))?;
+            for fact in facts {
+                table::write_stdout(format_args!("  {fact}\n"))?;
+            }
         }
         Ok(())
     }

@@ -74,7 +74,7 @@ impl EnrolFlags {
 
         save(&centre.token_file, &self.gateway_token(connection, &site, &gateway).await?)?;
         save(path, &text)?;
-        eprintln!("enrolled with {url} as gateway {gateway} of site {site}; the settings are in {}", path.display());
+        table::tell!("enrolled with {url} as gateway {gateway} of site {site}; the settings are in {}", path.display());
         Ok(())
     }
 
@@ -163,7 +163,7 @@ pub async fn rotate_tokens(config: &Config) -> anyhow::Result<()> {
         let mut client = AccessServiceClient::new(Centre::open(centre)?.connection()?);
         let rotated = answer(SHORT_DEADLINE, client.rotate_token(RotateTokenRequest {})).await;
         save(&centre.token_file, &rotated.with_context(|| centre.url.clone())?.secret)?;
-        eprintln!("replaced the token for {}", centre.url);
+        table::tell!("replaced the token for {}", centre.url);
     }
     Ok(())
 }

@@ -55,7 +55,7 @@ impl LogFlags {
     pub fn dbc(&self) -> anyhow::Result<Dbc> {
         let dbc = Dbc::open(&self.dbc)?;
         if !dbc.left_out().is_empty() {
-            eprintln!("note: left out, as longer than 64 bits or beyond 64 bytes: {}", dbc.left_out().join(", "));
+            table::tell!("note: left out, as longer than 64 bits or beyond 64 bytes: {}", dbc.left_out().join(", "));
         }
         Ok(dbc)
     }
@@ -110,7 +110,7 @@ impl Feed {
                 sender.blocking_send(scan)?;
                 any = true;
             }
-            log.remarks().iter().for_each(|remark| eprintln!("note: {remark}"));
+            log.remarks().iter().for_each(|remark| table::tell!("note: {remark}"));
             anyhow::ensure!(any, "none of its frames is one that the DBC describes");
             Ok(())
         };

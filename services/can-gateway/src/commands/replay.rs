@@ -92,8 +92,8 @@ impl ReplayFlags {
         feed.finish()?;
         let (sent, site) = (sender.run.first_sequence, sender.site_id);
         match sender.had_before.unwrap_or(0).min(sent) {
-            0 => eprintln!("site {site} has acknowledged {sent} scans"),
-            before => eprintln!("site {site} has acknowledged {sent} scans, of which it had {before} already"),
+            0 => table::tell!("site {site} has acknowledged {sent} scans"),
+            before => table::tell!("site {site} has acknowledged {sent} scans, of which it had {before} already"),
         }
         Ok(())
     }
