@@ -83,6 +83,8 @@ impl Tally {
     pub fn measure(&mut self, part: impl Read) -> Result<bool, String> {
         let mut xml = Reader::from_reader(BufReader::new(part).take(MAX_PROLOGUE_BYTES));
         xml.config_mut().expand_empty_elements = true;
+        // A careless exporter's footer may hold a bare `&`, and calamine stops reading before it.
+        xml.config_mut().allow_dangling_amp = true;
         let is_needed = has_needed_root(&mut xml)?;
         if is_needed {
             self.measure_elements(&mut xml)?;

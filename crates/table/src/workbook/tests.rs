@@ -9,7 +9,7 @@ const MIB: usize = 1 << 20;
 const LIMITS: Limits = Limits { held_bytes: 2 << 20, unpacked_bytes: 4 << 20, rows: 50_000 };
 const LINK_TYPES: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
 /// A header, and a row whose time is noon on 1 January 2026 in the style of a date.
-const TABLE: &str = r#"<row><c t="s"><v>0</v></c><c t="s"><v>1</v></c></row>
+const TABLE: &str = r#"<row><c t="s"><v>0</v></c><c t="s"><v>1</v></c><c t="str"><v>note</v></c></row>
                        <row><c s="1"><v>46023.5</v></c><c><v>7</v></c></row>"#;
 const NOON: i64 = 1_767_268_800_000_000;
 
@@ -29,7 +29,7 @@ fn link(id: &str, kind: &str, target: &str) -> String {
 }
 
 fn worksheet(rows: &str) -> String {
-    format!("<worksheet><sheetData>{rows}</sheetData></worksheet>")
+    format!("<worksheet><sheetData>{rows}</sheetData><oddFooter>Page &P</oddFooter></worksheet>")
 }
 
 fn workbook(additions: Additions) -> Vec<u8> {
