@@ -59,6 +59,35 @@ fn the_report_compares_methods_and_keeps_names_as_text() {
 }
 
 #[test]
+fn a_sensors_column_flag_says_nothing_of_the_reference_file() {
+    let desk = desk();
+    let log = fs::read_to_string(desk.path("log.csv")).unwrap();
+    let train = |flags: &str| {
+        desk.run(&format!("{} --reference-file station.csv {flags}", TRAIN.replace("--reference fid", "")));
+        desk.run("calibration apply model log.csv")
+    };
+    desk.write("station.csv", &log);
+    let expected = train("--reference fid");
+
+    // The station has the gas under a sensor's name, and something else under the name of that sensor's column.
+    desk.write("station.csv", log.replacen("time,fid,p1,p2,p3,p4,rh", "time,p1,a,b,c,d,raw", 1));
+    desk.write("log.csv", log.replacen("p1", "raw", 1));
+    let flags = "--reference-file station.csv --column p1=raw --reference p1";
+    desk.run(&TRAIN.replace("--reference fid", flags));
+    assert_eq!(desk.run("calibration apply model log.csv --column p1=raw"), expected);
+
+    desk.write("log.csv", &log);
+    assert_eq!(train("--reference fid --column fid=p1"), expected);
+}
+
+#[test]
+fn the_model_is_kept_when_its_report_fails() {
+    let desk = desk();
+    desk.fails(&format!("{TRAIN} --epochs 2 --report nowhere/report.html"), 1, "nowhere");
+    assert_eq!(desk.run("calibration apply model log.csv").lines().count(), 601);
+}
+
+#[test]
 fn bad_input_is_refused_with_its_cause() {
     let desk = desk();
     desk.write("empty.csv", "time,fid,p1,p2,p3,p4,rh\n");

@@ -69,3 +69,30 @@ fn nothing_listens_beyond_loopback_without_tls() {
     fs::create_dir(desk.path("centre")).unwrap();
     desk.refuses("up --data centre --listen 0.0.0.0:0", 1, "needs --tls-cert");
 }
+
+#[test]
+fn a_keep_setting_out_of_range_stops_the_start() {
+    let desk = Desk::new();
+    for (what, days) in [
+        ("SCANS", "0"),
+        ("SCANS", "36501"),
+        ("HOUR_AVERAGES", "0"),
+        ("RECORDS", "0"),
+        ("AUDIT", "0"),
+        ("FILTER_HOURS", "0"),
+        ("PLANT_RECORDS", "0"),
+        ("SAVINGS", "0"),
+    ] {
+        let name = format!("VOCFLEET_KEEP_{what}_DAYS");
+        let mut command = desk.command("up --data centre --listen 127.0.0.1:0");
+        let mut process = command.env(&name, days).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        // One that says it is ready would otherwise run for ever.
+        if BufReader::new(process.stdout.as_mut().unwrap()).lines().next().is_some() {
+            process.kill().unwrap();
+        }
+        let output = process.wait_with_output().unwrap();
+        let message = String::from_utf8_lossy(&output.stderr);
+        assert_eq!(output.status.code(), Some(1), "{name}: {message}");
+        assert!(message.contains(&format!("{name} must be 1 to 36500, not {days}")), "{message}");
+    }
+}

@@ -30,14 +30,19 @@ impl Desk {
         String::from_utf8(output.stdout).unwrap()
     }
 
-    /// A run that must exit with `code`, name `cause` and leave no file behind.
-    pub fn refuses(&self, arguments: &str, code: i32, cause: &str) {
-        let files = || fs::read_dir(self.0.path()).unwrap().count();
-        let before = files();
+    /// A run that must exit with `code` and name `cause`.
+    pub fn fails(&self, arguments: &str, code: i32, cause: &str) {
         let output = self.command(arguments).output().unwrap();
         let message = String::from_utf8_lossy(&output.stderr);
         assert_eq!(output.status.code(), Some(code), "{arguments}: {message}");
         assert!(message.contains(cause), "{arguments}: expected {cause:?} in {message}");
+    }
+
+    /// The same, and it must leave no file behind.
+    pub fn refuses(&self, arguments: &str, code: i32, cause: &str) {
+        let files = || fs::read_dir(self.0.path()).unwrap().count();
+        let before = files();
+        self.fails(arguments, code, cause);
         assert_eq!(files(), before, "{arguments} left a file behind");
     }
 }

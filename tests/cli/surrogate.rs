@@ -39,6 +39,13 @@ fn every_row_is_predicted_and_advised_on() {
 }
 
 #[test]
+fn the_model_is_kept_when_its_report_fails() {
+    let desk = desk();
+    desk.fails("surrogate train records.csv --plant plant.toml --method paper -o model --report no/page", 1, "no/page");
+    assert_eq!(desk.run("surrogate predict model cases.csv").lines().count(), 4);
+}
+
+#[test]
 fn bad_input_is_refused_by_name() {
     let desk = desk();
     desk.run("surrogate train records.csv --plant plant.toml --method paper -o model");

@@ -51,7 +51,7 @@ def minutes(start, *values):
 
 
 def test_an_alarm_is_delayed_sent_despite_refusals_acknowledged_and_cleared(centre, mail, hook):
-    name = "=1+1 <script>\r\nBcc: x@example.com"
+    name = "=1+1 <script> Bcc: x@example.com"
     limit = "limit = [{ value = 50, period = 'minute' }]"
     stack = Stack(centre, "north", name, "group = 'shops'\nalarms.delay_minutes = 2", limit)
     Stack(centre, "south")

@@ -15,6 +15,14 @@ from support.ensemble import PaperEnsemble, PaperSolver
 from support.program import ROOT, Program
 from threadpoolctl import threadpool_limits
 
+# The example's own function on many rows, as starting PyTorch takes seconds.
+PREDICT_ROWS = """
+import json, runpy, sys
+example, model, rows = sys.argv[1:]
+predict = runpy.run_path(example)["predict"]
+print(json.dumps([predict(model, row) for row in json.loads(rows)]))
+"""
+
 
 @pytest.fixture(autouse=True)
 def one_thread():
@@ -49,10 +57,13 @@ def test_the_papers_solve_agrees_with_scipy(vocfleet, data, tmp_path):
 @pytest.mark.parametrize("method", ["auto", "paper"])
 def test_the_weights_mean_the_same_in_pytorch(vocfleet, data, tmp_path, method):
     records, _, _ = train_rotor(vocfleet, data, tmp_path / "model", "--method", method)
-    ours = table(vocfleet.run("surrogate", "predict", tmp_path / "model", records)).iloc[0]
-    example, inputs = ROOT / "examples/predict_in_pytorch.py", pd.read_csv(records).values[0, :5]
-    theirs = json.loads(Program(Path("pytorch-python")).run(example, tmp_path / "model", *inputs))
-    assert len(theirs) == 5 and theirs == pytest.approx(dict(ours[list(theirs)]), abs=1e-7)
+    ours = table(vocfleet.run("surrogate", "predict", tmp_path / "model", records))
+    pytorch, example = Program(Path("pytorch-python")), ROOT / "examples/predict_in_pytorch.py"
+    inputs = pd.read_csv(records).values[:, :5].tolist()
+    theirs = pd.DataFrame(json.loads(pytorch.run("-c", PREDICT_ROWS, example, tmp_path / "model", json.dumps(inputs))))
+    assert theirs.shape == (169, 5)
+    assert np.allclose(ours[theirs.columns], theirs, rtol=0, atol=1e-7)
+    assert json.loads(pytorch.run(example, tmp_path / "model", *inputs[0])) == dict(theirs.iloc[0])
 
 
 def test_the_yardsticks_agree_with_scikit_learn(vocfleet, data, tmp_path):

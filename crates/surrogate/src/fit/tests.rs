@@ -13,7 +13,7 @@ fn case(direct: bool, rows: usize) -> (Shape, Vec<f32>, Vec<Vec<f64>>) {
     let activation = if direct { Activation::Squareplus } else { Activation::Tanh };
     let shape = Shape { inputs: 3, hidden: 4, outputs: 2, direct, activation };
     let mut rng = ChaCha8Rng::seed_from_u64(1);
-    let weights = (0..shape.weights()).map(|_| rng.random_range(-0.8..0.8)).collect();
+    let weights = (0..shape.weights()).map(|_| rng.random_range(-1.5..1.5)).collect();
     let mut rows: Vec<Vec<f64>> = (0..rows).map(|_| (0..5).map(|_| rng.random_range(-2.0..2.0)).collect()).collect();
     rows[7][4] = f64::NAN;
     (shape, weights, rows)
