@@ -2,6 +2,7 @@
 
 mod handshake;
 mod planners;
+mod restore;
 mod rows;
 mod savings;
 mod service;
@@ -13,12 +14,12 @@ use std::{sync::Arc, time::Duration};
 use api::v1::optimizer_service_server::{OptimizerServiceServer, SERVICE_NAME};
 use domain::time::{DAY, now};
 use runtime::{Context, Routes};
-use store::params;
 
 /// The gRPC services that the hub passes on to this one.
 pub const GRPC_SERVICES: &[&str] = &[SERVICE_NAME];
 
 pub async fn start(context: &Context, routes: &mut Routes) -> anyhow::Result<()> {
+    restore::start(context).await?;
     let planners = Arc::new(planners::Planners::new(context.clone()));
     pipeline::run(context, stage::Advising { planners: planners.clone() });
     routes.add_service(OptimizerServiceServer::new(service::Optimizer { context: context.clone(), planners }));
@@ -35,8 +36,7 @@ pub async fn start(context: &Context, routes: &mut Routes) -> anyhow::Result<()>
                 ("plant_savings", "hour", savings),
                 ("advice_steps", "time", 7 * DAY),
             ] {
-                let expire = format!("DELETE FROM {table} WHERE {column} < $1");
-                context.db.execute(&expire, params![now() - kept]).await?;
+                context.db.delete_before(table, column, now() - kept).await?;
             }
         }
         Ok(())

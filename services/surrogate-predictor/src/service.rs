@@ -5,7 +5,7 @@ use api::{
     request::{at_most, invalid},
     v1::{surrogate_service_server::SurrogateService, *},
 };
-use runtime::{Action, Context, audit};
+use runtime::{Action, Context, ModelFile, audit};
 use surrogate::{Estimate, Model};
 use tonic::{Request, Response, Status};
 
@@ -49,8 +49,10 @@ impl SurrogateService for Predictor {
         let GetEnsembleRequest { site_id, model_id } = request.get_ref();
         self.context.authorize(&request, Action::Read, site_id).await?;
         match self.context.models.file(site_id, model_id).await? {
-            (kind, file) if kind == MODELS.name => Ok(Response::new(GetEnsembleResponse { file })),
-            (kind, _) => Err(Status::not_found(format!("model {model_id} is a {kind} model, not an ensemble"))),
+            ModelFile { kind, file, .. } if kind == MODELS.name => Ok(Response::new(GetEnsembleResponse { file })),
+            ModelFile { kind, .. } => {
+                Err(Status::not_found(format!("model {model_id} is a {kind} model, not an ensemble")))
+            }
         }
     }
 
@@ -68,11 +70,11 @@ impl SurrogateService for Predictor {
             }
         }
         let mut tx = self.context.db.begin().await?;
-        let job_id = jobs::queue(&mut tx, &caller.holder, "", &asked).await?;
+        let job_id = jobs::queue(&mut tx, &caller.who, "", &asked).await?;
         let job_id =
             job_id.ok_or_else(|| Status::already_exists(format!("plant {} is being trained already", plant.id)))?;
         let summary = &format!("started training job {job_id} for plant {}", plant.id);
-        audit::log(&mut tx, audit::Change { who: &caller.holder, site_id: &site.id, summary, ..Default::default() })
+        audit::log(&mut tx, audit::Change { who: &caller.who, site_id: &site.id, summary, ..Default::default() })
             .await?;
         tx.commit().await?;
         Ok(Response::new(StartPlantTrainingResponse {
@@ -100,7 +102,7 @@ impl SurrogateService for Predictor {
     ) -> Answer<CancelPlantTrainingResponse> {
         let CancelPlantTrainingRequest { site_id, job_id } = request.get_ref();
         let (caller, _) = self.context.authorize(&request, Action::Operate, site_id).await?;
-        jobs::cancel(&self.context.db, &caller.holder, site_id, job_id).await?;
+        jobs::cancel(&self.context.db, &caller.who, site_id, job_id).await?;
         Ok(Response::new(CancelPlantTrainingResponse {
             job: Some(jobs::get(&self.context.db, site_id, job_id).await?),
         }))

@@ -5,11 +5,12 @@ use api::{
     v1::{self, AlarmFilter},
 };
 use domain::Micros;
+use emissions::alarm::{BACKUP_RESTORED, CENTRAL_OUTAGE};
 use runtime::{Caller, Context, audit};
 use store::{Value, params};
 use tonic::Status;
 
-use super::{COLUMNS, describe};
+use super::StoredAlarm;
 use crate::{chain::ledger, one_line};
 
 pub async fn list(
@@ -38,6 +39,7 @@ pub async fn list(
         let mut list = |ids: &[String]| ids.iter().map(|id| format!(", {}", bind(id.into()))).collect::<String>();
         let (sites, groups) = (list(&caller.scope.sites), list(&caller.scope.groups));
         wanted.push(format!("(a.site_id IN (''{sites}) OR group_id IN (''{groups}))"));
+        wanted.push(format!("(a.site_id <> '' OR a.kind = {})", bind(CENTRAL_OUTAGE.into())));
     }
     if !asked.page_token.is_empty() {
         let (raised, site_id, alarm_id) =
@@ -47,12 +49,12 @@ pub async fn list(
     }
     let size = if asked.page_size == 0 { 1000 } else { asked.page_size.min(50_000) };
     let sql = format!(
-        "SELECT {COLUMNS} FROM alarms AS a LEFT JOIN sites USING (site_id) WHERE {}
+        "SELECT {{columns}} FROM alarms AS a LEFT JOIN sites USING (site_id) WHERE {}
          ORDER BY a.raised DESC, a.site_id DESC, a.alarm_id DESC LIMIT {}",
         wanted.join(" AND "),
         bind(size.into())
     );
-    let alarms = context.db.fetch(&sql, values).await?.iter().map(describe).collect::<store::Result<Vec<_>>>()?;
+    let alarms: Vec<_> = context.db.fetch(&sql, values).await?.into_iter().map(StoredAlarm::describe).collect();
     let place = |alarm: &v1::Alarm| format!("{}/{}/{}", micros(alarm.raise_time), alarm.site_id, alarm.alarm_id);
     Ok(v1::ListAlarmsResponse { next_page_token: request::next_page(&alarms, size as usize, place), alarms })
 }
@@ -68,7 +70,7 @@ pub async fn acknowledge(
     caller: &Caller,
     asked: v1::AcknowledgeAlarmRequest,
 ) -> Result<v1::Alarm, Status> {
-    let (site_id, id, who) = (asked.site_id.as_str(), asked.alarm_id, caller.holder.as_str());
+    let (site_id, id, who) = (asked.site_id.as_str(), asked.alarm_id, caller.who.as_str());
     if !(site_id.is_empty() && caller.scope.is_everything()) {
         context.site_for(caller, site_id).await?;
     }
@@ -77,12 +79,17 @@ pub async fn acknowledge(
 
     let mut tx = context.db.begin().await?;
     let mut links = ledger::open(&mut tx, &[site_id]).await?;
-    let acknowledge = "UPDATE alarms SET written = $3, acknowledged = $3, acknowledged_by = $4, note = $5
+    // Nothing but a person's word can end the alarm after a restore.
+    let acknowledge = "UPDATE alarms SET written = $3, acknowledged = $3, acknowledged_by = $4, note = $5,
+                       cleared = CASE WHEN kind = $6 THEN $3 ELSE cleared END
                        WHERE site_id = $1 AND alarm_id = $2 AND acknowledged IS NULL";
-    let first = tx.execute(acknowledge, params![site_id, id, links.written, who, &note]).await? == 1;
-    let sql = format!("SELECT {COLUMNS} FROM alarms AS a WHERE site_id = $1 AND alarm_id = $2");
-    let row = tx.fetch_optional(&sql, params![site_id, id]).await?;
-    let alarm = describe(&row.ok_or_else(|| Status::not_found(format!("site {site_id:?} has no alarm {id}")))?)?;
+    let first = tx.execute(acknowledge, params![site_id, id, links.written, who, &note, BACKUP_RESTORED]).await? == 1;
+    let sql = "SELECT {columns} FROM alarms WHERE site_id = $1 AND alarm_id = $2";
+    let alarm = tx.fetch_optional(sql, params![site_id, id]).await?.map(StoredAlarm::describe);
+    let alarm = alarm.ok_or_else(|| Status::not_found(format!("site {site_id:?} has no alarm {id}")))?;
+    if alarm.kind == BACKUP_RESTORED && caller.role != v1::Role::Admin {
+        return Err(Status::permission_denied("this alarm needs the role admin, which alone can review tokens"));
+    }
     if first {
         ledger::ALARM.note(&mut tx, &mut links, site_id, id).await?;
         links.finish(&mut tx).await?;

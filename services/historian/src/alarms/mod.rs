@@ -6,11 +6,13 @@
 pub mod calls;
 mod desk;
 mod equipment;
+pub mod restore;
 mod rows;
+pub mod set_aside;
 mod survey;
 mod uplinks;
 
 pub use desk::Desk;
 pub use equipment::Equipment;
-pub use rows::{COLUMNS, Recorder, describe};
+pub use rows::{Recorder, StoredAlarm};
 pub use uplinks::Uplinks;
