@@ -100,7 +100,7 @@ fn apply(descriptions: Vec<(PathBuf, String)>, remote: &RemoteFlags) -> anyhow::
             bar.suspend(|| {
                 eprintln!("{site_id}: {} revision {revision}", if changed { "now at" } else { "unchanged at" });
                 for note in notes {
-                    eprintln!("{site_id}: {note}");
+                    table::tell!("{site_id}: {note}");
                 }
             });
         }
