@@ -56,8 +56,7 @@ impl Command {
             Self::List(listing) => list(listing),
             Self::Show { site, remote } => remote.call(async |hub| {
                 let found = SiteServiceClient::new(hub).get_site(GetSiteRequest { site_id: site }).await?;
-                print!("{}", found.get_ref().description);
-                Ok(())
+                Ok(table::write_stdout(&found.get_ref().description)?)
             }),
             Self::Events { site, output, remote } => events(site, &output, &remote),
         }
@@ -101,7 +100,7 @@ fn apply(descriptions: Vec<(PathBuf, String)>, remote: &RemoteFlags) -> anyhow::
             bar.suspend(|| {
                 eprintln!("{site_id}: {} revision {revision}", if changed { "now at" } else { "unchanged at" });
                 for note in notes {
-                    eprintln!("{site_id}: {note}");
+                    table::tell!("{site_id}: {note}");
                 }
             });
         }

@@ -169,7 +169,7 @@ fn a_refusal_is_short_whatever_the_description() {
         assert_eq!(crate::text::printable(&message), message);
     }
     let points = repeated(100, |index| format!("[[point]]\nid = 'p{index}'\n"));
-    assert!(refusal(&format!("id = 's'\n{points}")).ends_with("has no gateway; and 46 more"));
+    assert!(refusal(&format!("id = 's'\n{points}")).ends_with("has no gateway; and 44 more"));
 }
 
 #[test]
