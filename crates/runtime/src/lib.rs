@@ -6,6 +6,7 @@ mod cache;
 mod context;
 mod guard;
 mod models;
+mod otlp;
 mod peers;
 mod probes;
 mod rate;

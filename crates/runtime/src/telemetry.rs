@@ -12,7 +12,6 @@ use opentelemetry::{
     propagation::TextMapPropagator,
     trace::TracerProvider,
 };
-use opentelemetry_otlp::{MetricExporter, SpanExporter};
 use opentelemetry_sdk::{
     Resource, metrics::SdkMeterProvider, propagation::TraceContextPropagator, trace::SdkTracerProvider,
 };
@@ -20,7 +19,7 @@ use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 use tracing_subscriber::{EnvFilter, Layer, filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 
-use crate::setting;
+use crate::{otlp, setting};
 
 const TRACE_PARENT: &str = "traceparent";
 static TRACING: AtomicBool = AtomicBool::new(false);
@@ -38,8 +37,8 @@ impl Telemetry {
         let mut meters = SdkMeterProvider::builder().with_resource(resource.clone()).with_reader(scraped);
         let mut tracers = None;
         if setting::<String>("OTEL_EXPORTER_OTLP_ENDPOINT")?.is_some() {
-            meters = meters.with_periodic_exporter(MetricExporter::builder().with_tonic().build()?);
-            let spans = SpanExporter::builder().with_tonic().build()?;
+            meters = meters.with_periodic_exporter(otlp::metric_exporter()?);
+            let spans = otlp::span_exporter()?;
             tracers = Some(SdkTracerProvider::builder().with_resource(resource).with_batch_exporter(spans).build());
             TRACING.store(true, Ordering::Relaxed);
         }

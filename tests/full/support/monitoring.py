@@ -53,13 +53,16 @@ class Prometheus:
 class Collector:
     """Keeps each span with its service's name, and the names of the metrics."""
 
-    def __init__(self) -> None:
+    def __init__(self, tls: grpc.ServerCredentials | None = None) -> None:
         self.spans: list[tuple[str, Any]] = []
         self.metrics: set[str] = set()
         self.server = grpc.server(ThreadPoolExecutor(2))
         trace_service_pb2_grpc.add_TraceServiceServicer_to_server(self, self.server)
         metrics_service_pb2_grpc.add_MetricsServiceServicer_to_server(self, self.server)
-        self.url = f"http://127.0.0.1:{self.server.add_insecure_port('127.0.0.1:0')}"
+        if tls:
+            self.url = f"https://127.0.0.1:{self.server.add_secure_port('127.0.0.1:0', tls)}"
+        else:
+            self.url = f"http://127.0.0.1:{self.server.add_insecure_port('127.0.0.1:0')}"
         self.server.start()
 
     def Export(self, request: Any, _: grpc.ServicerContext) -> Any:
