@@ -3,15 +3,11 @@
 use std::{fmt, str::FromStr, time::Duration};
 
 use anyhow::{Context, anyhow, ensure};
-use lettre::{
-    AsyncSmtpTransport, AsyncTransport, Tokio1Executor,
-    message::{Mailbox, SinglePart},
-};
 use reqwest::Url;
 use runtime::setting;
 use tokio::sync::OnceCell;
 
-use super::Message;
+use super::{Message, mail::MailServer};
 
 const PATIENCE: Duration = Duration::from_secs(20);
 
@@ -42,7 +38,7 @@ impl fmt::Display for Address {
 }
 
 pub struct Courier {
-    mail: Option<(AsyncSmtpTransport<Tokio1Executor>, Mailbox)>,
+    mail: Option<MailServer>,
     /// Made on first use, as it needs the system's certificates.
     web: OnceCell<reqwest::Client>,
 }
@@ -53,18 +49,8 @@ impl Courier {
     pub fn from_env() -> anyhow::Result<Self> {
         // Another part of the process may have been first.
         runtime::tls_provider().install_default().ok();
-        let connect = |url: Url| {
-            let local = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
-            let encrypted = url.scheme() == "smtps" || url.query() == Some("tls=required");
-            ensure!(
-                url.password().is_none() || encrypted || local,
-                "VOCFLEET_SMTP_URL has a password, so it needs smtps:// or ?tls=required"
-            );
-            let server = AsyncSmtpTransport::<Tokio1Executor>::from_url(url.as_str()).context("VOCFLEET_SMTP_URL")?;
-            let from = setting("VOCFLEET_MAIL_FROM")?.context("VOCFLEET_SMTP_URL needs VOCFLEET_MAIL_FROM")?;
-            Ok((server.build(), from))
-        };
-        Ok(Self { mail: setting("VOCFLEET_SMTP_URL")?.map(connect).transpose()?, web: OnceCell::new() })
+        let mail = setting("VOCFLEET_SMTP_URL")?.map(MailServer::new).transpose()?;
+        Ok(Self { mail, web: OnceCell::new() })
     }
 
     pub fn sends_mail(&self) -> bool {
@@ -74,20 +60,11 @@ impl Courier {
     pub(super) async fn send(&self, address: &str, message: &Message) -> anyhow::Result<()> {
         let sending = async {
             match address.parse().map_err(|cause| anyhow!("{cause}"))? {
-                Address::Mail(to) => self.mail(to, message).await,
+                Address::Mail(to) => self.mail.as_ref().context(Self::NO_MAIL)?.send(to, message).await,
                 Address::Webhook(url) => self.post(url, message).await,
             }
         };
         tokio::time::timeout(PATIENCE, sending).await.context("no answer")?
-    }
-
-    async fn mail(&self, to: lettre::Address, message: &Message) -> anyhow::Result<()> {
-        let (server, from) = self.mail.as_ref().context(Self::NO_MAIL)?;
-        let id = format!("<{}@{}>", hex::encode(rand::random::<[u8; 16]>()), from.email.domain());
-        let mail = lettre::Message::builder().from(from.clone()).to(to.into()).message_id(Some(id));
-        let mail = mail.subject(format!("[vocfleet] {}", message.subject));
-        server.send(mail.singlepart(SinglePart::plain(message.body.clone()))?).await?;
-        Ok(())
     }
 
     async fn post(&self, url: Url, message: &Message) -> anyhow::Result<()> {

@@ -1,6 +1,7 @@
 //! Tells recipients of alarms, at least once.
 
 mod courier;
+mod mail;
 mod message;
 pub mod recipients;
 
