@@ -4,6 +4,7 @@
 //! record, and a reader that misses something finds it there.
 
 mod channels;
+mod primary;
 mod streams;
 
 use std::sync::Arc;
@@ -39,9 +40,17 @@ impl Bus {
         Self(Arc::new(BackEnd::Channels(channels::Channels::default())))
     }
 
-    /// Takes a `redis://` or `rediss://` URL. The server need not be up yet.
+    /// Takes a `redis://` or `rediss://` URL of a primary, or of any node of a cluster. The server need not be up yet.
     pub fn redis(url: &str) -> Result<Self, Error> {
         Ok(Self(Arc::new(BackEnd::Streams(streams::Streams::open(url)?))))
+    }
+
+    /// Fails if the server answers and can never carry the streams. One that is away passes.
+    pub async fn check(&self) -> Result<(), Error> {
+        match &*self.0 {
+            BackEnd::Channels(_) => Ok(()),
+            BackEnd::Streams(streams) => streams.check().await,
+        }
     }
 
     /// Never waits.

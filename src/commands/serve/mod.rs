@@ -46,7 +46,7 @@ pub enum Serve {
                         or else at their default ports on this machine, 7400 to 7405 in the order listed by `serve --help`."
 )]
 pub struct Central {
-    /// redis:// or rediss://
+    /// redis:// or rediss://, of a primary or a cluster
     #[arg(long, env = "VOCFLEET_REDIS_URL", value_name = "URL", hide_env_values = true)]
     redis_url: String,
     /// postgres://
@@ -89,6 +89,7 @@ impl Central {
         }
         let open = async || {
             let bus = Bus::redis(&self.redis_url).context("VOCFLEET_REDIS_URL")?;
+            bus.check().await.context("VOCFLEET_REDIS_URL")?;
             let db =
                 Db::postgres(&self.database_url, self.database_connections).await.context("VOCFLEET_DATABASE_URL")?;
             let context = Context::open(db, bus, Deployment::Distributed, self.shards).await?;
