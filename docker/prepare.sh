@@ -1,6 +1,7 @@
 #!/bin/sh
 # Makes the passwords and certificates that compose.yaml needs. Passwords and the authority are made once and kept;
-# the server's certificate is made anew. Usage: prepare.sh [NAME-OR-ADDRESS-OF-THE-HUB...]
+# the server's certificate is made anew, for the names given or else for those that it had.
+# Usage: prepare.sh [NAME-OR-ADDRESS-OF-THE-HUB...]
 set -eu
 cd "$(dirname "$0")"
 umask 077
@@ -23,11 +24,19 @@ for name in localhost hub calibration filter-lifecycle surrogate-predictor optim
   esac
 done
 
-issue() { openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 3650 "$@"; }
+if [ $# -eq 0 ] && [ -f secrets/tls/tls.crt ]; then
+  names=$(openssl x509 -in secrets/tls/tls.crt -noout -ext subjectAltName | sed '1d; s/IP Address/IP/g; s/ //g')
+fi
+
+authority_days=3650
+# Apple's browsers refuse a certificate of more than 825 days.
+server_days=820
+
+issue() { openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes "$@"; }
 mkdir -p secrets/tls
 cd secrets
-[ -f ca.crt ] || issue -subj "/CN=vocfleet $(date +%F)" -keyout ca.key -out ca.crt
-issue -subj /CN=vocfleet -CA ca.crt -CAkey ca.key -keyout draft.key -out draft.crt \
+[ -f ca.crt ] || issue -days $authority_days -subj "/CN=vocfleet $(date +%F)" -keyout ca.key -out ca.crt
+issue -days $server_days -subj /CN=vocfleet -CA ca.crt -CAkey ca.key -keyout draft.key -out draft.crt \
   -addext basicConstraints=critical,CA:FALSE -addext extendedKeyUsage=serverAuth -addext "subjectAltName=$names"
 mv draft.key tls/tls.key
 mv draft.crt tls/tls.crt

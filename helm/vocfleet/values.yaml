@@ -94,7 +94,7 @@ postgresql:
     limits: {memory: 2Gi}
 
 redis:
-  # A Secret whose key `url` names an external Redis or Valkey. If empty, one is bundled.
+  # A Secret whose key `url` names an external Redis or Valkey: a primary or a cluster. If empty, one is bundled.
   urlSecret: ""
   image: redis:7.2-bookworm
   # Keep it below the limit. Beyond it Redis drops streams, and their readers turn to PostgreSQL.

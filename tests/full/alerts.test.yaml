@@ -80,6 +80,17 @@ tests:
           - {labels: '{alertname="VocfleetRecordsSkipped", stage="lately"}', value: 1}
           - {labels: '{alertname="VocfleetReadingsSlow"}', value: 1}
 
+  - name: a certificate is due two weeks before it expires
+    interval: 1m
+    input_series:
+      - {series: 'vocfleet_certificate_remaining_seconds{job="vocfleet", component="hub"}', values: 1200000x30}
+      - {series: 'vocfleet_certificate_remaining_seconds{job="vocfleet", component="historian"}', values: 1300000x30}
+    promql_expr_test:
+      - expr: *others
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="VocfleetCertificateExpiring", component="hub"}', value: 1}
+
   - name: a caller's mistakes are no failures, and quick readings are not slow
     interval: 1m
     input_series:

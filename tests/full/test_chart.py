@@ -9,23 +9,10 @@ from pathlib import Path
 import pytest
 import yaml
 from support.centre import SERVICES
+from support.chart import CHART, PRODUCTION, flags, helm, pod, render
 from support.program import ROOT, Program
 
-CHART, PRODUCTION = ROOT / "helm/vocfleet", ROOT / "helm/production.example.yaml"
-helm, openssl, promtool = Program(Path("helm")), Program(Path("openssl")), Program(Path("promtool"))
-
-
-def flags(*settings):
-    return [word for setting in settings for word in ("--set", setting)]
-
-
-def render(*arguments, release="vocfleet"):
-    documents = yaml.safe_load_all(helm.run("template", release, CHART, "-n", "fleet", *arguments))
-    return {(found["kind"], found["metadata"]["name"]): found for found in documents if found}
-
-
-def pod(objects, service):
-    return objects["Deployment", f"vocfleet-{service}"]["spec"]["template"]
+openssl, promtool = Program(Path("openssl")), Program(Path("promtool"))
 
 
 def settings(objects, service):
@@ -116,6 +103,17 @@ def test_with_the_operators_own_servers_and_secrets_nothing_is_bundled_or_genera
     objects = render("-f", PRODUCTION, *flags("secrets.existingSecret=mine", "tls.existingSecret=my-tls"))
     assert not [key for key in objects if key[0] in ("Secret", "StatefulSet") or "redis" in key[1]]
     assert pod(objects, "hub")["spec"]["volumes"][0]["secret"]["secretName"] == "my-tls"
+
+
+def test_azure_is_told_to_probe_a_load_balancer_with_tcp(trial):
+    def annotations(*settings):
+        return render("-f", PRODUCTION, *flags(*settings))["Service", "vocfleet-hub"]["metadata"]["annotations"]
+
+    probe = "service.beta.kubernetes.io/port_443_health-probe_protocol"
+    assert annotations("hub.service.annotations.own=kept") == {probe: "tcp", "own": "kept"}
+    escaped = probe.replace(".", r"\.")
+    assert annotations(f"hub.service.annotations.{escaped}=https") == {probe: "https"}
+    assert "annotations" not in trial["Service", "vocfleet-hub"]["metadata"]
 
 
 def test_long_release_names_fit():

@@ -104,6 +104,14 @@ def test_every_query_of_a_dashboard_returns_data(fleet, postgres, name):
         time.sleep(1)
 
 
+def test_the_site_picker_tells_apart_sites_of_one_name(postgres):
+    (picker,) = (variable for variable in DASHBOARDS["site"]["templating"]["list"] if variable["name"] == "site")
+    twins = "VALUES ('north', 'Paint shop', false, false), ('south', 'Paint shop', false, false)"
+    query = f"WITH sites (site_id, name, simulated, retired) AS ({twins}) {picker['query']}"
+    # Of choices with the same text, Grafana keeps only the first.
+    assert postgres.sql(postgres.url(), query) == [["Paint shop (north)", "north"], ["Paint shop (south)", "south"]]
+
+
 def test_the_dashboards_quote_every_variable_that_reaches_sql():
     for dashboard in DASHBOARDS.values():
         queries = [target.get("rawSql", "") for panel in dashboard["panels"] for target in panel["targets"]]
@@ -127,6 +135,8 @@ def test_promtool_passes_a_test_of_every_rule():
 
 def test_the_rules_name_series_that_the_services_have(fleet):
     selectors = set(re.findall(r"\w+\{job=[^}]*\}", (FILES / "alerts.yaml").read_text()))
+    # This centre has no certificate. test_certificates.py looks for that series.
+    selectors.remove('vocfleet_certificate_remaining_seconds{job="vocfleet"}')
     # Which codes have been answered is up to the callers.
     for selector in {re.sub(r', code=~"[^"]*"', ', code="Ok"', selector) for selector in selectors}:
         eventually(lambda selector=selector: fleet.prometheus.numbers(selector))

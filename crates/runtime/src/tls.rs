@@ -4,7 +4,7 @@ use std::{
     io,
     path::{Path, PathBuf},
     sync::{Arc, RwLock},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use anyhow::Context as _;
@@ -19,10 +19,14 @@ use tokio::{net::TcpStream, sync::mpsc, time::timeout};
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use tokio_stream::{StreamExt, wrappers::ReceiverStream};
 use tonic::transport::server::TcpIncoming;
+use x509_cert::{Certificate, der::Decode};
 
-use crate::Context;
+use crate::{Context, telemetry};
 
 const RELOAD_EVERY: Duration = Duration::from_secs(5);
+/// As in the alert `VocfleetCertificateExpiring`. Public certificates are renewed with more than this left.
+const WARN_OF_EXPIRY: Duration = Duration::from_secs(14 * 86_400);
+const LOG_EXPIRY_EVERY: Duration = Duration::from_secs(86_400);
 const HANDSHAKE_WITHIN: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
@@ -51,9 +55,7 @@ impl Identity {
             .with_cert_resolver(self.clone());
         config.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
         let acceptor = TlsAcceptor::from(Arc::new(config));
-        context.every("reading the certificate again", RELOAD_EVERY, move |_| {
-            std::future::ready(read_pair(&self.certificate, &self.key).map(|new| *self.current.write().unwrap() = new))
-        });
+        self.keep_current(context);
 
         let (secured, connections) = mpsc::channel(64);
         let accept = async move {
@@ -73,6 +75,40 @@ impl Identity {
         };
         tokio::spawn(context.shutdown.clone().run_until_cancelled_owned(accept));
         ReceiverStream::new(connections)
+    }
+
+    /// Takes up a renewed certificate, and tells when a renewal is due.
+    fn keep_current(self: Arc<Self>, context: &Context) {
+        let identity = self.clone();
+        let gauge = telemetry::gauge("vocfleet.certificate.remaining_seconds", "Time until the certificate expires");
+        context.every("reading the certificate again", RELOAD_EVERY, move |_| {
+            let reloaded = identity.reload();
+            if let Some(remaining) = identity.remaining() {
+                gauge.record(remaining.as_secs_f64(), &[]);
+            }
+            std::future::ready(reloaded)
+        });
+        context.every("checking the certificate's expiry", LOG_EXPIRY_EVERY, move |_| {
+            if self.remaining().is_some_and(|remaining| remaining < WARN_OF_EXPIRY) {
+                let file = self.certificate.display();
+                tracing::warn!(%file, "the certificate has less than two weeks left; renew it");
+            }
+            std::future::ready(Ok(()))
+        });
+    }
+
+    fn reload(&self) -> anyhow::Result<()> {
+        let renewed = read_pair(&self.certificate, &self.key)?;
+        *self.current.write().unwrap() = renewed;
+        Ok(())
+    }
+
+    /// The time until the served certificate expires, which is zero once it has. `None` if its dates cannot be read.
+    fn remaining(&self) -> Option<Duration> {
+        let current = self.current.read().unwrap();
+        let certificate = Certificate::from_der(current.cert.first()?).ok()?;
+        let expiry = certificate.tbs_certificate().validity().not_after.to_system_time();
+        Some(expiry.duration_since(SystemTime::now()).unwrap_or_default())
     }
 }
 

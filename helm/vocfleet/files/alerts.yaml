@@ -131,6 +131,16 @@ groups:
             error: mend
             the address, or VOCFLEET_SMTP_URL if all mail fails. Messages are tried again for seven days.
 
+      - alert: VocfleetCertificateExpiring
+        expr: min by (job, component) (vocfleet_certificate_remaining_seconds{job="vocfleet"}) < 14 * 86400
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "The certificate of {{ $labels.component }} has less than two weeks left"
+          action: >-
+            Renew it: with helm upgrade if the chart made it, or with docker/prepare.sh and a restart under Compose.
+            Once it has expired, gateways and the other services cannot connect.
+
       - alert: VocfleetTaskFailing
         expr: max by (job, component, task) (vocfleet_task_failing{job="vocfleet"}) == 1
         for: 15m

@@ -25,6 +25,25 @@ labels:
   app.kubernetes.io/managed-by: {{ $.Release.Service }}
 {{- end }}
 
+{{/* Takes the root and the ending of the image's name. */}}
+{{- define "vocfleet.image" -}}
+{{- $ := first . -}}
+{{ $.Values.image.repository }}{{ last . }}:{{ $.Values.image.tag | default $.Chart.AppVersion }}
+{{- end }}
+
+{{/* The first upgrade in each calendar year renews the generated certificates. */}}
+{{- define "vocfleet.certificateYear" -}}
+{{ dateInZone "2006" now "UTC" }}
+{{- end }}
+
+{{/* The bundled servers read their certificate only at the start, so their pods change when it does. */}}
+{{- define "vocfleet.certificateAnnotations" -}}
+vocfleet/signed-by: {{ first .Values.tls.authorities | quote }}
+{{- if not .Values.tls.existingSecret }}
+vocfleet/issued-in: {{ include "vocfleet.certificateYear" . | quote }}
+{{- end }}
+{{- end }}
+
 {{- define "vocfleet.secretName" -}}
 {{ .Values.secrets.existingSecret | default (print (include "vocfleet.name" .) "-secrets") }}
 {{- end }}

@@ -43,7 +43,10 @@ data:
 {{- end }}
 {{- $authority := get $authorities $signer }}
 {{- $terms := list $authority.Cert $names $addresses | toJson | sha256sum }}
+{{- $year := include "vocfleet.certificateYear" $ }}
 {{- $issued := lookup "v1" "Secret" $.Release.Namespace (print $name "-" $secret) }}
+{{- $sameTerms := dig "metadata" "annotations" "checksum/terms" "" $issued | eq $terms }}
+{{- $sameYear := dig "metadata" "annotations" "vocfleet/issued-in" "" $issued | eq $year }}
 ---
 apiVersion: v1
 kind: Secret
@@ -51,12 +54,15 @@ type: kubernetes.io/tls
 metadata: {{- include "vocfleet.metadata" (list $ $secret) | nindent 2 }}
   annotations:
     checksum/terms: {{ quote $terms }}
+    vocfleet/issued-in: {{ quote $year }}
 data:
   ca.crt: {{ b64enc $trusted }}
-  {{- if dig "metadata" "annotations" "checksum/terms" "" $issued | eq $terms }}
+  {{- if and $sameTerms $sameYear }}
   {{- pick $issued.data "tls.crt" "tls.key" | toYaml | nindent 2 }}
   {{- else }}
-  {{- $certificate := genSignedCert (first $names) $addresses $names 3650 $authority }}
+  {{- /* Apple's browsers refuse a certificate of more than 825 days. */}}
+  {{- $days := 820 }}
+  {{- $certificate := genSignedCert (first $names) $addresses $names $days $authority }}
   tls.crt: {{ b64enc $certificate.Cert }}
   tls.key: {{ b64enc $certificate.Key }}
   {{- end }}

@@ -49,7 +49,7 @@ spec:
       {{- end }}
       containers:
         - name: {{ $service }}
-          image: {{ print $.Values.image.repository ($own.imageSuffix | default "") ":" ($.Values.image.tag | default $.Chart.AppVersion) | quote }}
+          image: {{ include "vocfleet.image" (list $ ($own.imageSuffix | default "")) | quote }}
           args: [serve, {{ $service }}]
           {{- include "vocfleet.restrictedContainer" $ | nindent 10 }}
           resources: {{- toYaml $own.resources | nindent 12 }}

@@ -20,16 +20,33 @@ spec:
     spec:
       {{- include "vocfleet.restrictedPod" (list . 999) | nindent 6 }}
       restartPolicy: OnFailure
+      initContainers:
+        # psql takes one file, and its image may have no public authorities. These are the ones that the services trust.
+        - name: authorities
+          image: {{ include "vocfleet.image" (list . "") | quote }}
+          command: [sh, -c, "awk 1 /etc/ssl/certs/ca-certificates.crt /etc/vocfleet/trust/*.crt > /authorities/all.crt"]
+          {{- include "vocfleet.grantsContainer" . | nindent 10 }}
       containers:
         - name: psql
           image: {{ .Values.postgresql.image | quote }}
-          command: [psql, -X, -c, {{ .Files.Get "files/grafana-grants.sql" | quote }}, $(VOCFLEET_DATABASE_URL)]
-          {{- include "vocfleet.restrictedContainer" . | nindent 10 }}
-          resources:
-            requests: {cpu: 10m, memory: 32Mi}
-            limits: {memory: 128Mi}
-          env: {{- include "vocfleet.databaseEnv" . | nindent 12 }}
-          volumeMounts:
-            - {name: trust, mountPath: /etc/vocfleet/trust, readOnly: true}
-      volumes: {{- include "vocfleet.trustVolume" . | nindent 8 }}
+          command: [sh, -c, {{ .Files.Get "files/grafana-grants.sh" | quote }}, grafana-grants.sh]
+          args: [{{ .Files.Get "files/grafana-grants.sql" | quote }}]
+          {{- include "vocfleet.grantsContainer" . | nindent 10 }}
+          env:
+            - {name: AUTHORITIES, value: /authorities/all.crt}
+            {{- include "vocfleet.databaseEnv" . | nindent 12 }}
+      volumes:
+        {{- include "vocfleet.trustVolume" . | nindent 8 }}
+        - name: authorities
+          emptyDir: {}
+{{- end }}
+
+{{- define "vocfleet.grantsContainer" -}}
+{{ include "vocfleet.restrictedContainer" . }}
+resources:
+  requests: {cpu: 10m, memory: 32Mi}
+  limits: {memory: 128Mi}
+volumeMounts:
+  - {name: trust, mountPath: /etc/vocfleet/trust, readOnly: true}
+  - {name: authorities, mountPath: /authorities}
 {{- end }}

@@ -20,8 +20,7 @@ spec:
   template:
     metadata:
       labels: {{- include "vocfleet.component" $component | nindent 8 }}
-      annotations:
-        vocfleet/signed-by: {{ first .Values.tls.authorities | quote }}
+      annotations: {{- include "vocfleet.certificateAnnotations" . | nindent 8 }}
     spec:
       {{- include "vocfleet.restrictedPod" (list . 999) | nindent 6 }}
       containers:

@@ -4,7 +4,13 @@ apiVersion: v1
 kind: Service
 {{- $own := eq $service "hub" | ternary $.Values.hub.service (dict "type" "ClusterIP" "port" 7400) }}
 metadata: {{- include "vocfleet.metadata" (list $ $service) | nindent 2 }}
-  {{- with $own.annotations }}
+  {{- $annotations := deepCopy ($own.annotations | default dict) }}
+  {{- if eq $own.type "LoadBalancer" }}
+  {{- /* Azure would take appProtocol as the way to probe, ask for /, and count the redirect to sign in as a failure. */}}
+  {{- $probe := printf "service.beta.kubernetes.io/port_%d_health-probe_protocol" (int $own.port) }}
+  {{- $annotations = merge $annotations (dict $probe "tcp") }}
+  {{- end }}
+  {{- with $annotations }}
   annotations: {{- toYaml . | nindent 4 }}
   {{- end }}
 spec:
