@@ -55,6 +55,9 @@ pub enum Recipients {
         /// Leave out warnings
         #[arg(long)]
         critical_only: bool,
+        /// The form of a webhook's messages [default: by its host, or else json]
+        #[arg(long)]
+        format: Option<Format>,
         #[command(flatten)]
         remote: RemoteFlags,
     },
@@ -77,6 +80,25 @@ pub enum Recipients {
         #[command(flatten)]
         remote: RemoteFlags,
     },
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Format {
+    Json,
+    Slack,
+    Teams,
+    #[value(alias = "google_chat")]
+    GoogleChat,
+}
+
+fn webhook_format(format: Option<Format>) -> WebhookFormat {
+    match format {
+        None => WebhookFormat::Unspecified,
+        Some(Format::Json) => WebhookFormat::Json,
+        Some(Format::Slack) => WebhookFormat::Slack,
+        Some(Format::Teams) => WebhookFormat::Teams,
+        Some(Format::GoogleChat) => WebhookFormat::GoogleChat,
+    }
 }
 
 #[derive(clap::Args)]
@@ -146,19 +168,26 @@ impl Command {
 impl Recipients {
     fn run(self) -> anyhow::Result<()> {
         match self {
-            Self::Add { address, scope, critical_only, remote } => call(&remote, async |alarms| {
+            Self::Add { address, scope, critical_only, format, remote } => call(&remote, async |alarms| {
+                let format = webhook_format(format).into();
                 let request =
-                    AddRecipientRequest { site_id: scope.site, group_id: scope.group, address, critical_only };
+                    AddRecipientRequest { site_id: scope.site, group_id: scope.group, address, critical_only, format };
                 let recipient = alarms.add_recipient(request).await?.into_inner().recipient.unwrap_or_default();
                 Ok(writeln!(std::io::stdout(), "{}", recipient.recipient_id)?)
             }),
             Self::List { output, remote } => call(&remote, async |alarms| {
-                let mut csv =
-                    output.csv(&["recipient", "site", "group", "address", "critical_only", "waiting", "last_error"])?;
+                let headers =
+                    ["recipient", "site", "group", "address", "critical_only", "waiting", "last_error", "format"];
+                let mut csv = output.csv(&headers)?;
                 for recipient in alarms.list_recipients(ListRecipientsRequest {}).await?.into_inner().recipients {
                     csv.text(&recipient.recipient_id).text(&recipient.site_id).text(&recipient.group_id);
                     csv.text(&recipient.address).integer(recipient.critical_only.into());
-                    csv.integer(recipient.waiting.into()).text(&recipient.last_error).end_row()?;
+                    csv.integer(recipient.waiting.into()).text(&recipient.last_error);
+                    match recipient.format() {
+                        WebhookFormat::Unspecified => csv.text("email"),
+                        format => csv.variant(format),
+                    };
+                    csv.end_row()?;
                 }
                 Ok(csv.finish()?)
             }),

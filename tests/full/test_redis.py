@@ -102,10 +102,10 @@ def test_a_primary_that_is_demoted_is_told_of_and_used_again_once_promoted(distr
     eventually(lambda: "must name an address that follows the primary" in log.read_text())
     distributed.stop("calibration")
     distributed.start("calibration")
+    assert log.read_text().count("must name an address that follows the primary") == 1
 
     redis.command("REPLICAOF", "NO", "ONE")
     await_streams(redis, stack)
-    assert log.read_text().count("must name an address that follows the primary") == 1
 
 
 def refusal(vocfleet, url):

@@ -1,6 +1,6 @@
 //! Who is told of alarms.
 
-use api::v1;
+use api::v1::{self, WebhookFormat};
 use axum::{
     Form,
     extract::{Path, Query},
@@ -16,6 +16,12 @@ use crate::{
 };
 
 const PATH: &str = "/alarms/recipients";
+const FORMATS: [(WebhookFormat, &str); 4] = [
+    (WebhookFormat::Slack, "Slack"),
+    (WebhookFormat::Teams, "Microsoft Teams"),
+    (WebhookFormat::GoogleChat, "Google Chat"),
+    (WebhookFormat::Json, "JSON"),
+];
 
 pub async fn page(user: User, Query(done): Query<Done>) -> Result<Markup, Failure> {
     let recipients = user.api.alarms().list_recipients(v1::ListRecipientsRequest {}).await?.into_inner().recipients;
@@ -25,7 +31,9 @@ pub async fn page(user: User, Query(done): Query<Done>) -> Result<Markup, Failur
         section.card.flush {
             @if recipients.is_empty() { p.empty { "Nobody yet: alarms show only in this console." } } @else {
                 table {
-                    thead { tr { th { "Address" } th { "Sites" } th { "Alarms" } th { span.unseen { "Actions" } } } }
+                    thead { tr {
+                        th { "Address" } th { "Format" } th { "Sites" } th { "Alarms" } th { span.unseen { "Actions" } }
+                    } }
                     tbody { @for recipient in &recipients { (row(recipient)) } }
                 }
             }
@@ -34,6 +42,13 @@ pub async fn page(user: User, Query(done): Query<Done>) -> Result<Markup, Failur
             h2 { "Add a recipient" }
             div.fields {
                 label { "Email address or webhook URL" input type="text" name="address" required; }
+                label {
+                    "Webhook format"
+                    select name="format" {
+                        option value=(i32::from(WebhookFormat::Unspecified)) { "Automatic" }
+                        @for (format, name) in FORMATS { option value=(i32::from(format)) { (name) } }
+                    }
+                }
                 label { "Only this group" input type="text" name="group" placeholder="Every group"; }
                 label { "Only this site (its ID)" input type="text" name="site" placeholder="Every site"; }
             }
@@ -46,12 +61,14 @@ pub async fn page(user: User, Query(done): Query<Done>) -> Result<Markup, Failur
 
 fn row(recipient: &v1::Recipient) -> Markup {
     let action = |name: &str| format!("{PATH}/{}/{name}", recipient.recipient_id);
+    let format = FORMATS.into_iter().find(|(format, _)| *format == recipient.format());
     html! {
         tr {
             td {
                 b { (recipient.address) }
                 @if recipient.waiting > 0 { small.warning { (recipient.waiting) " waiting: " (recipient.last_error) } }
             }
+            td data-label="Format" { (format.map_or("Email", |(_, name)| name)) }
             td data-label="Sites" {
                 @match (recipient.site_id.as_str(), recipient.group_id.as_str()) {
                     ("", "") => "All",
@@ -75,6 +92,7 @@ pub struct Addition {
     group: String,
     site: String,
     critical_only: bool,
+    format: i32,
 }
 
 pub async fn add(user: User, Form(form): Form<Addition>) -> Result<Redirect, Failure> {
@@ -83,6 +101,7 @@ pub async fn add(user: User, Form(form): Form<Addition>) -> Result<Redirect, Fai
         group_id: form.group.trim().to_owned(),
         address: form.address.trim().to_owned(),
         critical_only: form.critical_only,
+        format: form.format,
     };
     user.api.alarms().add_recipient(request).await?;
     Ok(Done::redirect(PATH, "saved"))

@@ -108,12 +108,26 @@ class Webhook(BaseHTTPRequestHandler):
 
     def do_POST(self) -> None:
         message = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        body = b""
         if self.path == "/moved":
             self.send_response(307)
             self.send_header("location", "/")
+        elif self.path == "/throttled":
+            # As a Teams connector answers.
+            self.send_response(200)
+            body = b"Microsoft Teams endpoint returned HTTP error 429"
         else:
             self.send_response(204 if self.server.accepts(message | {"path": self.path}) else 503)
+        self.send_header("content-length", str(len(body)))
         self.end_headers()
+        self.wfile.write(body)
 
     def log_message(self, format: str, *args: Any) -> None:
         pass
+
+
+class HttpsWebhook(Webhook):
+    server: TlsReceiver
+
+    def setup(self) -> None:
+        start_tls(self, self.server)

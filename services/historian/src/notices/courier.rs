@@ -3,13 +3,16 @@
 use std::{fmt, str::FromStr, time::Duration};
 
 use anyhow::{Context, anyhow, ensure};
+use api::v1::WebhookFormat;
 use reqwest::Url;
 use runtime::setting;
 use tokio::sync::OnceCell;
 
-use super::{Message, mail::MailServer};
+use super::{Message, format, mail::MailServer};
 
 const PATIENCE: Duration = Duration::from_secs(20);
+/// A Teams connector answers 200 even when it drops a message, and has these words in the body.
+const TEAMS_REFUSAL: &str = "returned HTTP error";
 
 pub enum Address {
     Mail(lettre::Address),
@@ -57,22 +60,28 @@ impl Courier {
         self.mail.is_some()
     }
 
-    pub(super) async fn send(&self, address: &str, message: &Message) -> anyhow::Result<()> {
+    pub(super) async fn send(&self, address: &str, chosen: WebhookFormat, message: &Message) -> anyhow::Result<()> {
         let sending = async {
             match address.parse().map_err(|cause| anyhow!("{cause}"))? {
                 Address::Mail(to) => self.mail.as_ref().context(Self::NO_MAIL)?.send(to, message).await,
-                Address::Webhook(url) => self.post(url, message).await,
+                Address::Webhook(url) => self.post(url, chosen, message).await,
             }
         };
         tokio::time::timeout(PATIENCE, sending).await.context("no answer")?
     }
 
-    async fn post(&self, url: Url, message: &Message) -> anyhow::Result<()> {
+    async fn post(&self, url: Url, chosen: WebhookFormat, message: &Message) -> anyhow::Result<()> {
+        let format = format::resolve(chosen, &url);
         // A redirect would take the call to a host that nobody chose.
         let client = || async { reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build() };
-        let request = self.web.get_or_try_init(client).await?.post(url).json(&message.json());
-        let status = request.send().await.map_err(reqwest::Error::without_url)?.status();
+        let request = self.web.get_or_try_init(client).await?.post(url).json(&format::payload(format, message));
+        let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
+        let status = response.status();
         ensure!(status.is_success(), "the webhook answered {status}");
+        if format == WebhookFormat::Teams {
+            let answer = response.chunk().await.map_err(reqwest::Error::without_url)?.unwrap_or_default();
+            ensure!(!String::from_utf8_lossy(&answer).contains(TEAMS_REFUSAL), "Teams refused the message");
+        }
         Ok(())
     }
 }

@@ -41,7 +41,7 @@ impl MailServer {
             .to(to.into())
             .message_id(Some(id))
             .subject(format!("[vocfleet] {}", message.subject))
-            .singlepart(SinglePart::plain(message.body.clone()))?;
+            .singlepart(SinglePart::plain(message.body()))?;
         self.transport.send(mail).await?;
         Ok(())
     }

@@ -1,6 +1,6 @@
 //! What a recipient is told.
 
-use std::{fmt::Write, sync::Arc};
+use std::sync::Arc;
 
 use api::{Timestamp, micros, v1};
 use domain::time::timestamp;
@@ -10,6 +10,8 @@ use runtime::AppliedSite;
 use serde_json::json;
 
 use crate::one_line;
+
+const PAST: &str = "These alarms are past. They came to light when data that had been held up arrived.";
 
 pub struct Item {
     pub alarm: v1::Alarm,
@@ -28,14 +30,18 @@ impl Item {
         format!("{cleared}{} at {}", self.alarm.title, self.place())
     }
 
-    fn paragraph(&self) -> String {
+    fn entry(&self) -> Entry {
         let v1::Alarm { site_id, alarm_id, subject_id, message, raise_time, clear_time, .. } = &self.alarm;
         let zone = self.site.as_ref().map_or(&TimeZone::UTC, |site| &site.timezone).clone();
         let time = |time: Option<Timestamp>| local(micros(time), &zone);
         let subject = if subject_id.is_empty() { String::new() } else { format!("{subject_id}: ") };
         let end = clear_time.map_or("still open".to_owned(), |_| format!("cleared {}", time(*clear_time)));
-        let (headline, raised) = (self.headline(), time(*raise_time));
-        format!("{headline}\n  {subject}{message}\n  Alarm {site_id}/{alarm_id}, raised {raised}, {end}\n")
+        Entry {
+            headline: self.headline(),
+            detail: one_line(&format!("{subject}{message}")),
+            reference: format!("Alarm {site_id}/{alarm_id}, raised {}, {end}", time(*raise_time)),
+            is_urgent: clear_time.is_none() && self.alarm.severity() == v1::Severity::Critical,
+        }
     }
 
     fn json(&self) -> serde_json::Value {
@@ -58,10 +64,20 @@ impl Item {
     }
 }
 
+/// An alarm as three lines of plain text.
+pub struct Entry {
+    pub headline: String,
+    pub detail: String,
+    /// Its ID and times. Unlike the other two lines, it holds no free text.
+    pub reference: String,
+    /// Open and critical.
+    pub is_urgent: bool,
+}
+
 pub struct Message {
     pub subject: String,
-    /// Plain text.
-    pub body: String,
+    pub introduction: Option<&'static str>,
+    pub entries: Vec<Entry>,
     past: bool,
     alarms: Vec<serde_json::Value>,
 }
@@ -73,27 +89,50 @@ impl Message {
             [first, ..] if items.iter().all(|item| item.alarm.site_id == first.alarm.site_id) => first.place(),
             _ => "several sites".to_owned(),
         };
-        let (subject, mut body) = match items {
-            _ if past => (
-                format!("Past alarms at {place}: {}, of which {open} still open", items.len()),
-                "These alarms are past. They came to light when data that had been held up arrived.\n\n".to_owned(),
-            ),
-            [only] => (only.headline(), String::new()),
-            _ => (format!("Alarms at {place}: {open} open, {} cleared", items.len() - open), String::new()),
+        let subject = match items {
+            _ if past => format!("Past alarms at {place}: {}, of which {open} still open", items.len()),
+            [only] => only.headline(),
+            _ => format!("Alarms at {place}: {open} open, {} cleared", items.len() - open),
         };
-        items.iter().for_each(|item| _ = writeln!(body, "{}", item.paragraph()));
-        Self { subject, body, past, alarms: items.iter().map(Item::json).collect() }
+        Self {
+            subject,
+            introduction: past.then_some(PAST),
+            entries: items.iter().map(Item::entry).collect(),
+            past,
+            alarms: items.iter().map(Item::json).collect(),
+        }
     }
 
     pub fn test() -> Self {
-        let body = "Alarms will reach this address.\n".to_owned();
-        Self { subject: "Test message".to_owned(), body, past: false, alarms: Vec::new() }
+        Self {
+            subject: "Test message".to_owned(),
+            introduction: Some("Alarms will reach this address."),
+            entries: Vec::new(),
+            past: false,
+            alarms: Vec::new(),
+        }
     }
 
-    /// Chat services show `text`, and read `<…>` in it as a link or a mention unless it is escaped.
+    /// Plain text.
+    pub fn body(&self) -> String {
+        let mut paragraphs = Vec::new();
+        if let Some(introduction) = self.introduction {
+            paragraphs.push(format!("{introduction}\n"));
+        }
+        for Entry { headline, detail, reference, .. } in &self.entries {
+            paragraphs.push(format!("{headline}\n  {detail}\n  {reference}\n"));
+        }
+        paragraphs.join("\n")
+    }
+
+    /// Our own format.
     pub fn json(&self) -> serde_json::Value {
-        let text = format!("{}\n\n{}", self.subject, self.body.trim_end());
-        let text = text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+        let text = escape_html(&format!("{}\n\n{}", self.subject, self.body().trim_end()));
         json!({ "version": 1, "text": text, "past": self.past, "alarms": self.alarms })
     }
+}
+
+/// Chat services read `<…>` as a link or a mention unless it is escaped.
+pub fn escape_html(text: &str) -> String {
+    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

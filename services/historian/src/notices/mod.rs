@@ -1,6 +1,8 @@
 //! Tells recipients of alarms, at least once.
 
+mod chat;
 mod courier;
+mod format;
 mod mail;
 mod message;
 pub mod recipients;
@@ -75,6 +77,7 @@ async fn deliver(context: &Context, courier: &Courier, id: &str) -> anyhow::Resu
     let Some(recipient) = tx.fetch_optional(claim, params![id, now() + CLAIM, now()]).await? else { return Ok(()) };
     tx.commit().await?;
     let Claimed { address, failures } = recipient;
+    let format = recipients::chosen_format(context, id).await?;
 
     let due = "SELECT {columns} FROM alarms JOIN (
                    SELECT site_id, alarm_id, past AS is_digest, version FROM notices WHERE recipient_id = $1 AND due <= $2
@@ -87,7 +90,8 @@ async fn deliver(context: &Context, courier: &Courier, id: &str) -> anyhow::Resu
         told.push(params![id, &alarm.site_id, alarm.alarm_id, notice.version]);
         items.push(Item { site: context.sites.current(&alarm.site_id).await?, alarm });
     }
-    let sent = if items.is_empty() { Ok(()) } else { courier.send(&address, &Message::new(&items, past)).await };
+    let sent =
+        if items.is_empty() { Ok(()) } else { courier.send(&address, format, &Message::new(&items, past)).await };
 
     let (name, description) = match sent {
         Ok(()) => ("vocfleet.notices.sent", "Messages of alarms that were delivered"),

@@ -1,11 +1,14 @@
 //! The calls that say who is told.
 
-use api::{request, v1};
+use api::{
+    request,
+    v1::{self, WebhookFormat},
+};
 use runtime::{Caller, Context, audit};
 use store::params;
 use tonic::Status;
 
-use super::{Courier, Message, courier::Address};
+use super::{Courier, Message, courier::Address, format};
 use crate::calls::sites_of_group;
 
 store::row!(
@@ -17,22 +20,40 @@ store::row!(
         critical_only: bool,
         last_error: String,
         waiting: u32,
+        format: Option<String>,
     }
 );
 
-const SELECT: &str = "SELECT recipient_id, site_id, group_id, address, critical_only, last_error,
+const SELECT: &str = "SELECT recipient_id, site_id, group_id, address, critical_only, last_error, format,
                       (SELECT COUNT(*) FROM notices WHERE notices.recipient_id = recipients.recipient_id) AS waiting
-                      FROM recipients";
+                      FROM recipients LEFT JOIN recipient_formats USING (recipient_id)";
+
+/// Without a stored choice, or with one that only a later release knows, the host decides.
+fn parse_format(stored: Option<&str>) -> WebhookFormat {
+    stored.and_then(WebhookFormat::from_str_name).unwrap_or(WebhookFormat::Unspecified)
+}
+
+pub(super) async fn chosen_format(context: &Context, id: &str) -> store::Result<WebhookFormat> {
+    let select = "SELECT format FROM recipient_formats WHERE recipient_id = $1";
+    let stored: Option<String> = context.db.fetch_optional(select, params![id]).await?;
+    Ok(parse_format(stored.as_deref()))
+}
 
 fn describe(row: &Listed) -> v1::Recipient {
+    let address = row.address.parse::<Address>();
+    let format = match &address {
+        Ok(Address::Webhook(url)) => format::resolve(parse_format(row.format.as_deref()), url),
+        _ => WebhookFormat::Unspecified,
+    };
     v1::Recipient {
         recipient_id: row.recipient_id.clone(),
         site_id: row.site_id.clone(),
         group_id: row.group_id.clone(),
-        address: row.address.parse::<Address>().map(|address| address.to_string()).unwrap_or_default(),
+        address: address.map(|address| address.to_string()).unwrap_or_default(),
         critical_only: row.critical_only,
         last_error: row.last_error.clone(),
         waiting: row.waiting,
+        format: format.into(),
     }
 }
 
@@ -56,7 +77,7 @@ pub async fn add(
     caller: &Caller,
     asked: v1::AddRecipientRequest,
 ) -> Result<v1::Recipient, Status> {
-    let v1::AddRecipientRequest { site_id, group_id, address, critical_only } = &asked;
+    let v1::AddRecipientRequest { site_id, group_id, address, critical_only, format } = &asked;
     match (site_id.as_str(), group_id.as_str()) {
         ("", "") if caller.scope.is_everything() => {}
         ("", "") => {
@@ -71,7 +92,11 @@ pub async fn add(
         }
     }
     let address = address.trim();
+    let format = WebhookFormat::try_from(*format).map_err(|_| request::invalid("the format is unknown"))?;
     match address.parse().map_err(request::invalid)? {
+        Address::Mail(_) if format != WebhookFormat::Unspecified => {
+            return Err(request::invalid("only a webhook has a format"));
+        }
         Address::Mail(_) if !courier.sends_mail() => return Err(Status::failed_precondition(Courier::NO_MAIL)),
         Address::Webhook(_) if !caller.scope.is_everything() => {
             return Err(Status::permission_denied(
@@ -87,6 +112,9 @@ pub async fn add(
                DO UPDATE SET critical_only = excluded.critical_only RETURNING recipient_id";
     let new_id = hex::encode(rand::random::<[u8; 6]>());
     let id: String = tx.fetch_one(add, params![new_id, site_id, group_id, address, *critical_only]).await?;
+    let choose = "INSERT INTO recipient_formats (recipient_id, format) VALUES ($1, $2)
+                  ON CONFLICT (recipient_id) DO UPDATE SET format = excluded.format";
+    tx.execute(choose, params![&id, format.as_str_name()]).await?;
     let recipient = describe(&tx.fetch_one(&format!("{SELECT} WHERE recipient_id = $1"), params![id]).await?);
     log(tx, caller, "added", &recipient).await?;
     Ok(recipient)
@@ -95,7 +123,7 @@ pub async fn add(
 pub async fn remove(context: &Context, caller: &Caller, id: &str) -> Result<(), Status> {
     let (recipient, _) = find(context, caller, id).await?;
     let mut tx = context.db.begin().await?;
-    for table in ["recipients", "notices"] {
+    for table in ["recipients", "recipient_formats", "notices"] {
         tx.execute(&format!("DELETE FROM {table} WHERE recipient_id = $1"), params![id]).await?;
     }
     Ok(log(tx, caller, "removed", &recipient).await?)
@@ -120,7 +148,27 @@ pub async fn list(context: &Context, caller: &Caller) -> Result<Vec<v1::Recipien
 }
 
 pub async fn test(context: &Context, courier: &Courier, caller: &Caller, id: &str) -> Result<(), Status> {
-    let (_, address) = find(context, caller, id).await?;
-    let sent = courier.send(&address, &Message::test()).await;
+    let (recipient, address) = find(context, caller, id).await?;
+    let sent = courier.send(&address, recipient.format(), &Message::test()).await;
     sent.map_err(|error| Status::failed_precondition(format!("the message was not delivered: {error:#}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_recipient_stored_without_a_format_gets_its_hosts() {
+        let row = Listed {
+            recipient_id: "old".to_owned(),
+            site_id: String::new(),
+            group_id: String::new(),
+            address: "https://chat.googleapis.com/v1/spaces/A/messages".to_owned(),
+            critical_only: false,
+            last_error: String::new(),
+            waiting: 0,
+            format: None,
+        };
+        assert_eq!(describe(&row).format(), WebhookFormat::GoogleChat);
+    }
 }
