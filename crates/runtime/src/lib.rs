@@ -8,6 +8,7 @@ mod context;
 mod guard;
 pub mod health;
 mod models;
+mod otlp;
 mod peers;
 mod probes;
 mod rate;

@@ -3,17 +3,16 @@
 use std::{fmt, str::FromStr, time::Duration};
 
 use anyhow::{Context, anyhow, ensure};
-use lettre::{
-    AsyncSmtpTransport, AsyncTransport, Tokio1Executor,
-    message::{Mailbox, SinglePart},
-};
+use api::v1::WebhookFormat;
 use reqwest::Url;
 use runtime::setting;
 use tokio::sync::OnceCell;
 
-use super::Message;
+use super::{Message, format, mail::MailServer};
 
 const PATIENCE: Duration = Duration::from_secs(20);
+/// A Teams connector answers 200 even when it drops a message, and has these words in the body.
+const TEAMS_REFUSAL: &str = "returned HTTP error";
 
 pub enum Address {
     Mail(lettre::Address),
@@ -42,7 +41,7 @@ impl fmt::Display for Address {
 }
 
 pub struct Courier {
-    mail: Option<(AsyncSmtpTransport<Tokio1Executor>, Mailbox)>,
+    mail: Option<MailServer>,
     /// Made on first use, as it needs the system's certificates.
     web: OnceCell<reqwest::Client>,
 }
@@ -53,49 +52,36 @@ impl Courier {
     pub fn from_env() -> anyhow::Result<Self> {
         // Another part of the process may have been first.
         runtime::tls_provider().install_default().ok();
-        let connect = |url: Url| {
-            let local = matches!(url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
-            let encrypted = url.scheme() == "smtps" || url.query() == Some("tls=required");
-            ensure!(
-                url.password().is_none() || encrypted || local,
-                "VOCFLEET_SMTP_URL has a password, so it needs smtps:// or ?tls=required"
-            );
-            let server = AsyncSmtpTransport::<Tokio1Executor>::from_url(url.as_str()).context("VOCFLEET_SMTP_URL")?;
-            let from = setting("VOCFLEET_MAIL_FROM")?.context("VOCFLEET_SMTP_URL needs VOCFLEET_MAIL_FROM")?;
-            Ok((server.build(), from))
-        };
-        Ok(Self { mail: setting("VOCFLEET_SMTP_URL")?.map(connect).transpose()?, web: OnceCell::new() })
+        let mail = setting("VOCFLEET_SMTP_URL")?.map(MailServer::new).transpose()?;
+        Ok(Self { mail, web: OnceCell::new() })
     }
 
     pub fn sends_mail(&self) -> bool {
         self.mail.is_some()
     }
 
-    pub(super) async fn send(&self, address: &str, message: &Message) -> anyhow::Result<()> {
+    pub(super) async fn send(&self, address: &str, chosen: WebhookFormat, message: &Message) -> anyhow::Result<()> {
         let sending = async {
             match address.parse().map_err(|cause| anyhow!("{cause}"))? {
-                Address::Mail(to) => self.mail(to, message).await,
-                Address::Webhook(url) => self.post(url, message).await,
+                Address::Mail(to) => self.mail.as_ref().context(Self::NO_MAIL)?.send(to, message).await,
+                Address::Webhook(url) => self.post(url, chosen, message).await,
             }
         };
         tokio::time::timeout(PATIENCE, sending).await.context("no answer")?
     }
 
-    async fn mail(&self, to: lettre::Address, message: &Message) -> anyhow::Result<()> {
-        let (server, from) = self.mail.as_ref().context(Self::NO_MAIL)?;
-        let id = format!("<{}@{}>", hex::encode(rand::random::<[u8; 16]>()), from.email.domain());
-        let mail = lettre::Message::builder().from(from.clone()).to(to.into()).message_id(Some(id));
-        let mail = mail.subject(format!("[vocfleet] {}", message.subject));
-        server.send(mail.singlepart(SinglePart::plain(message.body.clone()))?).await?;
-        Ok(())
-    }
-
-    async fn post(&self, url: Url, message: &Message) -> anyhow::Result<()> {
+    async fn post(&self, url: Url, chosen: WebhookFormat, message: &Message) -> anyhow::Result<()> {
+        let format = format::resolve(chosen, &url);
         // A redirect would take the call to a host that nobody chose.
         let client = || async { reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).build() };
-        let request = self.web.get_or_try_init(client).await?.post(url).json(&message.json());
-        let status = request.send().await.map_err(reqwest::Error::without_url)?.status();
+        let request = self.web.get_or_try_init(client).await?.post(url).json(&format::payload(format, message));
+        let mut response = request.send().await.map_err(reqwest::Error::without_url)?;
+        let status = response.status();
         ensure!(status.is_success(), "the webhook answered {status}");
+        if format == WebhookFormat::Teams {
+            let answer = response.chunk().await.map_err(reqwest::Error::without_url)?.unwrap_or_default();
+            ensure!(!String::from_utf8_lossy(&answer).contains(TEAMS_REFUSAL), "Teams refused the message");
+        }
         Ok(())
     }
 }
