@@ -136,8 +136,7 @@ def make_the_usual_writes(old, files):
     run(f"alarm ack north/{alarm['alarm_id']} --note", "seen after the upgrade")
     assert "seen after the upgrade" in run("alarm list --all --site north")
 
-    # May's figures are read back and found unchanged, so that month gets no second revision.
-    for month in ["2026-05", "2026-06"]:
-        run("report issue --site north --month", month)
-    issued = [(report["month"], report["revision"]) for report in rows(run("report list --site north"))]
-    assert issued == [("2026-06", "1"), ("2026-05", "1")]
+    # A measurement in that month was recorded after its report, so the new figures differ from the stored ones.
+    (issued,) = rows(run("report list --site north"))
+    run("report issue --site north --month", issued["month"])
+    assert [report["revision"] for report in rows(run("report list --site north"))] == ["2", "1"]

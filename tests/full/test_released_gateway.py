@@ -8,10 +8,9 @@ import test_plc
 from support.gateway import SITE, counter_log, stored
 from support.program import Program, eventually
 
-# These two use the calls that recording does not: a site's status, and claiming and reporting advice.
+# This uses the calls that recording does not: a site's status, and claiming and reporting advice.
 plc = test_plc.plc
 test_it_closes_the_loop = test_plc.test_the_loop_closes_through_the_real_centre
-test_it_serves_the_answers_as_registers = test_plc.test_the_registers_give_the_answers_and_then_the_bad_value
 
 
 @pytest.fixture

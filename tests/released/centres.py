@@ -1,6 +1,7 @@
 """Has a release leave a centre in mid-work, and records what it answers when it opens that again."""
 
 import shutil
+import sys
 import time
 from dataclasses import asdict
 from pathlib import Path
@@ -38,12 +39,13 @@ def live_until_killed(centre: Centre, vocfleet: Program, release: Path, files: P
     """Gives the fixture's record, so far without answers."""
     webhook = Receiver(Webhook)
     # Notices are then still waiting when the centre is killed.
-    webhook.refusals = 10**6
+    webhook.refusals = sys.maxsize
     story = Story(centre, release, files)
     try:
         story.set_up(webhook.address)
         story.make_tokens()
         story.wear_out_the_mills_carbon()
+        # North's bed must find what the mill's has learnt.
         time.sleep(QUIET_SECONDS)
         story.calibrate_north()
         story.close_the_loop()
@@ -57,6 +59,7 @@ def live_until_killed(centre: Centre, vocfleet: Program, release: Path, files: P
         for call in last_calls:
             story.send(call)
     finally:
+        # All at once, or the last to die would have time to catch up.
         for process in centre.processes.values():
             process.kill()
         for name in list(centre.processes):

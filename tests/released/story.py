@@ -45,7 +45,7 @@ class Story:
         self.admin.call(made["method"], **made["request"])
 
     def wait_for(self, kind: str, site_id: str, start: int) -> Any:
-        """Until the site has a record of this kind from `start` on, which it gives."""
+        """Until the site has a record of this kind from `start` on. Gives the last one."""
 
         def listed() -> Any:
             page = self.admin.call(f"RecordService.List{kind}", query={"site_id": site_id, "start_time": stamp(start)})
@@ -135,7 +135,8 @@ class Story:
             self.rotor.states_until(UNFILED_END, self.admin),
             self.north.scans_until(UNFILED_END),
             self.mill.scans_until(UNFILED_END),
-            call("operator", "FilterService.RecordEfficiency", site_id="mill", efficiency=94, time=measured),
+            # At north, as the mill would then write its lesson for others anew, and the stored one would go unread.
+            call("operator", "FilterService.RecordEfficiency", site_id="north", efficiency=94, time=measured),
         ]
 
     def next_calls(self) -> list[Call]:
