@@ -24,12 +24,13 @@ class Story:
         self.move = self.next_move()
 
     def next_move(self):
-        known = len(self.site.client.records("Advice", "north"))
         self.site.call("IngestService.PushPlantState", states=[{"values": plant_values(9, 10)}])
-        stored = self.site.client.records
-        return eventually(
-            lambda: [a for a in stored("Advice", "north")[known:] if a.apply_through and a.expected_saving]
-        )[0]
+
+        def latest_if_a_move():
+            advice = self.site.client.records("Advice", "north")[-1]
+            return advice.apply_through and advice.expected_saving and advice
+
+        return eventually(latest_if_a_move)
 
     def go_on_after_the_backup(self):
         self.site.set_mode("OFF")
