@@ -50,7 +50,7 @@ impl Command {
             Self::Apply { paths, remote } => apply(read_descriptions(paths)?, &remote),
             Self::Resume { site, remote } => remote.call(async |hub| {
                 SiteServiceClient::new(hub).resume_site(ResumeSiteRequest { site_id: site.clone() }).await?;
-                eprintln!("{site}: going on; its alarm clears once it has caught up");
+                table::tell!("{site}: going on; its alarm clears once it has caught up");
                 Ok(())
             }),
             Self::List(listing) => list(listing),

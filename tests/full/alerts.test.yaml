@@ -68,6 +68,7 @@ tests:
       - {series: 'vocfleet_stage_restarts_total{job="vocfleet", stage="well"}', values: 0x14 8x15}
       - {series: 'vocfleet_stage_skipped_total{job="vocfleet", stage="lately"}', values: 0x14 1x15}
       - {series: 'vocfleet_stage_skipped_total{job="vocfleet", stage="well"}', values: 0 1x29}
+      - {series: 'vocfleet_sites_set_aside{job="vocfleet"}', values: 0x9 2x20}
       # Prometheus 3 writes the bound so, and Prometheus 2 as "1".
       - {series: 'vocfleet_stage_delay_seconds_bucket{job="vocfleet", stage="calibration", le="1.0"}', values: 0+90x30}
       - {series: 'vocfleet_stage_delay_seconds_count{job="vocfleet", stage="calibration"}', values: 0+100x30}
@@ -79,6 +80,7 @@ tests:
           - {labels: '{alertname="VocfleetStageRestarting", stage="stuck"}', value: 1}
           - {labels: '{alertname="VocfleetRecordsSkipped", stage="lately"}', value: 1}
           - {labels: '{alertname="VocfleetReadingsSlow"}', value: 1}
+          - {labels: '{alertname="VocfleetSiteSetAside"}', value: 1}
 
   - name: a certificate is due two weeks before it expires
     interval: 1m

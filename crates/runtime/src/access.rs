@@ -1,12 +1,22 @@
 //! Who is calling, and what they may do.
 
-use std::sync::{Arc, atomic::AtomicUsize};
+use std::{
+    sync::{Arc, atomic::AtomicUsize},
+    time::Duration,
+};
 
 use api::v1::{self, Role};
-use domain::{Micros, Site};
+use domain::{
+    Micros, Site,
+    time::{SECOND, now},
+};
 use tonic::{Request, Status};
 
 use crate::{AppliedSite, Context, rate::RateLimit};
+
+/// A change can have a stage work a site's history through again, which its shard's other sites wait for.
+const CHANGES_PER_SECOND: u32 = 10;
+const LONGEST_WAIT_TO_CHANGE: Micros = 10 * SECOND;
 
 /// The names under which the centre itself acts.
 pub const SYSTEM: &str = "vocfleet";
@@ -114,8 +124,23 @@ impl Context {
         async move {
             let caller = caller?;
             let site = self.site_for(&caller, site_id).await?;
+            if matches!(action, Action::Operate | Action::Administer) {
+                self.wait_for_turn_to_change(&site.id).await?;
+            }
             Ok((caller, site))
         }
+    }
+
+    /// Spaces out the calls that change one site.
+    pub async fn wait_for_turn_to_change(&self, site_id: &str) -> Result<(), Status> {
+        let Some(wait) = self.change_limits.of(site_id).reserve(1, CHANGES_PER_SECOND, now(), LONGEST_WAIT_TO_CHANGE)
+        else {
+            return Err(Status::resource_exhausted(format!("a site takes {CHANGES_PER_SECOND} changes a second")));
+        };
+        if wait > 0 {
+            tokio::time::sleep(Duration::from_micros(wait as u64)).await;
+        }
+        Ok(())
     }
 
     /// A site within the caller's scope. Outside it, a site that exists and one that does not look alike.

@@ -8,7 +8,7 @@ use tokio::{runtime::Handle, sync::Mutex, time::sleep};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
-    Caller, Models, Peers, Sites,
+    Caller, Models, Peers, SiteLimits, Sites,
     audit::Mark,
     cache::Cache,
     health::{self, Health},
@@ -44,6 +44,7 @@ pub struct Shared {
     /// The number of shards that sites hash onto. A database keeps the number that it began with.
     pub shards: u32,
     tasks: TaskTracker,
+    pub(crate) change_limits: SiteLimits,
     pub(crate) tokens: Cache<Caller>,
     /// The last entry of the audit log that this process has seen.
     pub(crate) seen: Mutex<Option<Mark>>,
@@ -82,6 +83,7 @@ impl Context {
             shutdown: CancellationToken::new(),
             shards,
             tasks: TaskTracker::new(),
+            change_limits: SiteLimits::default(),
             tokens: Cache::default(),
         }));
         context.catch_up().await?;

@@ -26,7 +26,7 @@ pub use context::{Context, Deployment};
 pub use models::{ModelFile, ModelKind, Models};
 pub use peers::{Peer, Peers};
 pub use probes::serve_probes;
-pub use rate::RateLimit;
+pub use rate::SiteLimits;
 pub use restore::Restore;
 pub use server::{Listener, Routes, guarded};
 pub use settings::{ServerSettings, USUAL_KEPT_DAYS, kept_for, plant_records_kept_for, setting};

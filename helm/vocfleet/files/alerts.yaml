@@ -84,8 +84,18 @@ groups:
         annotations:
           summary: "{{ $labels.stage }} keeps going back to its checkpoint"
           action: >-
-            Its log gives the shard and the error. Nothing is lost, but that shard's sites may stand still. After a
-            rollback, a state that the later release wrote can be the cause: upgrade again.
+            Its log gives the shard and the error. Nothing is lost, but that shard's sites may stand still. Look
+            at the database first: a fault of one site sets only that site aside.
+
+      - alert: VocfleetSiteSetAside
+        expr: max by (job) (vocfleet_sites_set_aside{job="vocfleet"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} sites are set aside, and get no results"
+          action: >-
+            `vocfleet alarm list` gives each site and its cause. Its data is kept, and it catches up once the cause is
+            mended. After a rollback, a state that the later release wrote can be the cause: upgrade again.
 
       - alert: VocfleetRecordsSkipped
         expr: sum by (job, stage) (increase(vocfleet_stage_skipped_total{job="vocfleet"}[15m])) > 0
@@ -93,8 +103,8 @@ groups:
         annotations:
           summary: "{{ $labels.stage }} passed over records that it could not apply"
           action: >-
-            Search its log for "passed over a record", which names the site and the error. That site's results have a
-            gap; its scans are stored. Check its description and active models, and report the error as a bug.
+            An admin allowed this with `vocfleet site resume`. The log's "passed over a record" names the site and the
+            error. That site's results have a gap; its scans are stored. Report the error as a bug.
 
       - alert: VocfleetCallsFailing
         expr: |

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use api::{
-    request::invalid,
+    request::{at_most, invalid},
     v1::{HeldOutError, RecalibrateRequest, RecalibrateResponse, ReferenceVisited, event},
 };
 use domain::{Micros, Site};
@@ -26,6 +26,9 @@ use crate::{
 const FORMAT_VERSION: i64 = 1;
 /// Older visits than these say more of the sensors' youth than of their present state.
 const EARLIER_VISITS: usize = 7;
+/// Every cell of the file is compared with each.
+const MOST_MARKERS: usize = 32;
+const LONGEST_NAME: usize = 1000;
 
 store::row!(
     struct StoredVisit {
@@ -52,6 +55,11 @@ fn internal(cause: impl ToString) -> Status {
 }
 
 fn options(site: &Site, asked: &RecalibrateRequest) -> Result<Options, Status> {
+    at_most("markers of missing values", asked.missing.len() + asked.not_missing.len(), MOST_MARKERS)?;
+    let names = [&asked.file_name, &asked.column, &asked.time_column, &asked.timezone, &asked.date_order];
+    for text in names.into_iter().chain(&asked.missing).chain(&asked.not_missing) {
+        at_most("bytes in a name or marker", text.len(), LONGEST_NAME)?;
+    }
     let given = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
     let timezone = given(&asked.timezone).map(|zone| table::parse_timezone(&zone)).transpose().map_err(invalid)?;
     Ok(Options {

@@ -100,6 +100,9 @@ impl SiteService for Sites {
         let description = &request.get_ref().description;
         at_most("bytes of description", description.len(), MOST_DESCRIPTION_BYTES)?;
         let site = domain::Site::from_toml(description).map_err(invalid)?;
+        if self.0.sites.current(&site.id).await?.is_some_and(|known| caller.scope.covers(&known)) {
+            self.0.wait_for_turn_to_change(&site.id).await?;
+        }
         let Applied { revision, changed, notes } = self.apply(&caller, &site, description).await?;
         let site = self.0.sites.revision(&site.id, revision).await?.describe();
         Ok(Response::new(ApplySiteResponse { site: Some(site), changed, notes }))

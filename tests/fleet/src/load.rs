@@ -31,16 +31,18 @@ struct Tape {
     ducts: Vec<Vec<f64>>,
     plants: Vec<Vec<f64>>,
     epoch: u64,
+    /// Between the times of two scans.
+    step: Micros,
 }
 
 impl Tape {
-    fn record() -> Arc<Self> {
+    fn record(step: Micros) -> Arc<Self> {
         let (start, mut plant) = (now(), sites::rotor());
         let duct = sites::duct(start, PERIOD, 1).take(TAPE_SCANS);
         let (ducts, plants) = duct.map(|(time, _, bus)| (bus.heard(), plant.step(time).values())).unzip();
         let mut channels: Vec<_> = frames::channels().iter().map(|channel| channel.name.clone()).collect();
         channels.extend(rotor::plant().names().map(str::to_owned));
-        Arc::new(Self { channels, ducts, plants, epoch: rand::random::<u64>() | 1 })
+        Arc::new(Self { channels, ducts, plants, epoch: rand::random::<u64>() | 1, step })
     }
 
     /// A site's scans with these sequence numbers, where scan 0 is taken at `start`.
@@ -49,7 +51,7 @@ impl Tape {
             let place = (site * 7919 % (TAPE_SCANS / 2) + sequence) % TAPE_SCANS;
             let values =
                 [&self.ducts[place][..], if sites::has_plant(site) { &self.plants[place] } else { &[] }].concat();
-            Scan { time: api::timestamp(start + sequence as i64 * PERIOD), clock: ClockQuality::Good.into(), values }
+            Scan { time: api::timestamp(start + sequence as i64 * self.step), clock: ClockQuality::Good.into(), values }
         };
         let (first_sequence, scans): (_, Vec<_>) = (sequences.start as u64, sequences.map(scan).collect());
         let channels = self.channels[..scans[0].values.len()].to_vec();
@@ -78,7 +80,7 @@ pub async fn live(
     sites: usize,
     span: Micros,
 ) -> anyhow::Result<Value> {
-    let (tape, scans) = (Tape::record(), (span / PERIOD) as usize);
+    let (tape, scans) = (Tape::record(PERIOD), (span / PERIOD) as usize);
     let mut live = LiveServiceClient::new(subscriber);
     let mut readings = live.subscribe_readings(SubscribeReadingsRequest::default()).await?.into_inner();
     let start = now() + SECOND;
@@ -121,9 +123,9 @@ fn quantile_ms(delays: &[Micros], share: f64) -> f64 {
     *delays.to_vec().select_nth_unstable(rank).1 as f64 / 1000.0
 }
 
-pub async fn drain(hub: Connection, sites: usize, scans: usize) -> anyhow::Result<Value> {
+pub async fn drain(hub: Connection, sites: usize, scans: usize, step: Micros) -> anyhow::Result<Value> {
     ensure!(scans > 0, "there must be scans to send");
-    let (tape, start) = (Tape::record(), now() - scans as i64 * PERIOD);
+    let (tape, start) = (Tape::record(step), now() - scans as i64 * step);
     let began = Instant::now();
     let drain_one = async |site| {
         for first in (0..scans).step_by(BACKLOG_RUN) {

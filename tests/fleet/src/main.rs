@@ -32,7 +32,12 @@ enum Command {
     /// Send each site's scan every 2 s, and print as JSON how late the readings came
     Live { sites: usize, seconds: i64, connections: usize },
     /// Send each site's backlog as fast as it is taken, and print as JSON how long that took
-    Drain { sites: usize, scans: usize },
+    Drain {
+        sites: usize,
+        scans: usize,
+        #[arg(default_value_t = 2)]
+        step_seconds: i64,
+    },
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -51,7 +56,9 @@ async fn main() -> anyhow::Result<()> {
             let connections = (0..connections).map(|_| connect()).collect::<Result<Vec<_>, _>>()?;
             println!("{}", load::live(connect()?, &connections, sites, seconds * SECOND).await?);
         }
-        Command::Drain { sites, scans } => println!("{}", load::drain(connect()?, sites, scans).await?),
+        Command::Drain { sites, scans, step_seconds } => {
+            println!("{}", load::drain(connect()?, sites, scans, step_seconds * SECOND).await?);
+        }
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use domain::time::now;
 use emissions::alarm::{Change, SITE_SET_ASIDE};
 use pipeline::SetAside;
-use runtime::Context;
+use runtime::{Context, telemetry};
 use store::params;
 
 use super::Recorder;
@@ -29,6 +29,8 @@ async fn report(context: &Context, recorder: Recorder) -> anyhow::Result<()> {
     for of_site in rows.chunk_by(|a, b| a.site_id == b.site_id) {
         messages.insert(of_site[0].site_id.clone(), message(of_site));
     }
+    telemetry::gauge("vocfleet.sites.set_aside", "Sites that a stage goes on without")
+        .record(messages.len() as f64, &[]);
     let change = Change { kind: SITE_SET_ASIDE.to_owned(), raised: now(), time: now(), ..Change::default() };
     let mut changes = Vec::new();
     let open = "SELECT {columns} FROM alarms WHERE cleared IS NULL AND kind = $1";

@@ -11,7 +11,7 @@ use std::{
 
 use domain::time::now;
 use pipeline::{Progress, ProgressReports, shard_of};
-use runtime::{Context, RateLimit};
+use runtime::{Context, SiteLimits};
 use tokio::{
     sync::Notify,
     time::{Instant, timeout},
@@ -34,7 +34,7 @@ const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(100);
 pub struct Backlog {
     context: Context,
     lanes: Vec<Arc<Lane>>,
-    allowances: Mutex<HashMap<String, RateLimit>>,
+    allowances: SiteLimits,
 }
 
 /// One shard's.
@@ -83,7 +83,7 @@ impl Backlog {
                 }
             });
         }
-        Self { context: context.clone(), lanes, allowances: Mutex::default() }
+        Self { context: context.clone(), lanes, allowances: SiteLimits::default() }
     }
 
     /// Whether a call may go ahead of backlogs. If so, it is counted against its site's allowance.
@@ -91,8 +91,7 @@ impl Backlog {
         if records > LIVE_RECORDS || work > PIECE_WORK {
             return false;
         }
-        let mut allowances = self.allowances.lock().unwrap();
-        allowances.entry(site_id.to_owned()).or_default().allows(records.max(1) as u32, 2 * LIVE_RECORDS as u32, now())
+        self.allowances.of(site_id).allows(records.max(1) as u32, 2 * LIVE_RECORDS as u32, now())
     }
 
     /// `None` if the stages are so far behind that no turn came in time.

@@ -193,9 +193,6 @@ async fn commit(context: &Context, calls: &mut [Call]) -> store::Result<Vec<Rece
                 let decision = decide(push, &known);
                 known.extend(decision.progress.clone());
                 changed.extend(decision.progress);
-                if let Some(status) = &push.status {
-                    append.push(site_id, status);
-                }
                 if let Some(gap) = &decision.gap {
                     append.push(site_id, gap);
                 }
@@ -205,6 +202,10 @@ async fn commit(context: &Context, calls: &mut [Call]) -> store::Result<Vec<Rece
                 let run = push.run.take().unwrap_or_default();
                 new_scans += run.scans.len() as u64;
                 receipt = Receipt { next: decision.next, position: push_run(&mut append, site_id, run) };
+                // After the scans, or a gateway that is back would seem for a moment to answer without any.
+                if let Some(status) = &push.status {
+                    append.push(site_id, status);
+                }
             }
         }
         if turn.is_some() && receipt.position.is_some() {
