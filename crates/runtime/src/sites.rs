@@ -171,7 +171,7 @@ impl Sites {
         }
         let sql = "SELECT {columns} FROM site_revisions WHERE site_id = $1 AND revision = $2";
         let site = self.fetch(sql, params![id, revision]).await?.pop();
-        site.ok_or_else(|| Status::unavailable(format!("revision {revision} of site {id:?} is not in the database")))
+        site.ok_or_else(|| Status::data_loss(format!("revision {revision} of site {id:?} is not in the database")))
     }
 
     /// The revisions that a query for a [`StoredRevision`] finds.
