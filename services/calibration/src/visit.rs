@@ -57,7 +57,7 @@ fn internal(cause: impl ToString) -> Status {
 fn options(site: &Site, asked: &RecalibrateRequest) -> Result<Options, Status> {
     at_most("markers of missing values", asked.missing.len() + asked.not_missing.len(), MOST_MARKERS)?;
     let names = [&asked.file_name, &asked.column, &asked.time_column, &asked.timezone, &asked.date_order];
-    for text in names.into_iter().chain(&asked.missing).chain(&asked.not_missing) {
+    for text in names.into_iter().chain(&asked.missing) {
         at_most("bytes in a name or marker", text.len(), LONGEST_NAME)?;
     }
     let given = |text: &str| Some(text.to_owned()).filter(|text| !text.is_empty());
