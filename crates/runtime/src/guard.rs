@@ -3,7 +3,7 @@
 use std::{
     collections::HashSet,
     sync::{Arc, LazyLock},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use api::v1::Role;
@@ -19,6 +19,9 @@ use tonic::{Code, Status};
 use tracing::Instrument;
 
 use crate::{Caller, Context, budget::Charge, telemetry};
+
+/// A client that sends its large request again at once would keep the cores from the work that it waits for.
+const REFUSE_AFTER: Duration = Duration::from_secs(2);
 
 static CALLS: LazyLock<Histogram<f64>> =
     LazyLock::new(|| telemetry::seconds("vocfleet.rpc.duration", "Time until a gRPC call's answer begins"));
@@ -38,8 +41,14 @@ pub(crate) async fn guard(
 
     let response = match admit(&context, rate_limit, &mut request).await {
         Ok(caller) => {
-            let (request, _charge) = Charge::meter(request, caller);
-            next.run(request).instrument(span).await
+            let (request, charge) = Charge::meter(request, caller);
+            let response = next.run(request).instrument(span).await;
+            let was_refused = charge.lock().unwrap().was_refused;
+            drop(charge);
+            if was_refused {
+                tokio::time::sleep(REFUSE_AFTER).await;
+            }
+            response
         }
         Err(refusal) => refusal.into_http(),
     };

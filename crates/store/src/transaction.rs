@@ -54,7 +54,7 @@ impl Transaction {
         for keys in keys.chunks(MOST_KEYS) {
             let count = keys.len().next_power_of_two();
             let padded = keys.iter().cycle().take(count).cloned().collect();
-            rows.extend(self.fetch::<T>(&sql.replace("{keys}", &placeholders(0, count)), padded).await?);
+            rows.extend(self.fetch::<T>(&sql.replace("{keys}", &self.placeholders(0, count)), padded).await?);
         }
         Ok(rows)
     }
@@ -95,7 +95,7 @@ impl Transaction {
         let mut changed = 0;
         while rows.len() > 0 {
             let count = 1 << rows.len().min(MOST_ROWS).ilog2();
-            let tuples: Vec<_> = (0..count).map(|row| format!("({})", placeholders(row * width, width))).collect();
+            let tuples: Vec<_> = (0..count).map(|row| format!("({})", self.placeholders(row * width, width))).collect();
             let sql = format!("INSERT INTO {table} ({}) VALUES {} {on_conflict}", columns.join(", "), tuples.join(","));
             changed += self.execute(&sql, rows.by_ref().take(count).flatten().collect()).await?;
         }
@@ -115,6 +115,14 @@ impl Transaction {
         self.script("ROLLBACK TO SAVEPOINT part; RELEASE SAVEPOINT part").await
     }
 
+    fn placeholders(&self, after: usize, count: usize) -> String {
+        // sqlx asks SQLite for each parameter's name, and among numbered ones each answer takes a linear search.
+        if !self.0.is_postgres() {
+            return vec!["?"; count].join(",");
+        }
+        (after + 1..=after + count).map(|number| format!("${number}")).collect::<Vec<_>>().join(",")
+    }
+
     pub(crate) async fn script(&mut self, sql: &str) -> Result<()> {
         self.0.script(sql).await
     }
@@ -132,10 +140,6 @@ impl Transaction {
         self.0.is_in_transaction = false;
         Ok(())
     }
-}
-
-fn placeholders(after: usize, count: usize) -> String {
-    (after + 1..=after + count).map(|number| format!("${number}")).collect::<Vec<_>>().join(",")
 }
 
 #[cfg(test)]

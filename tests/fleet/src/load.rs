@@ -25,6 +25,8 @@ const PERIOD: Micros = 2 * SECOND;
 /// Simulating each site would cost more than the centre does, so they all play one tape, each from its own place.
 const TAPE_SCANS: usize = 20_000;
 const BACKLOG_RUN: usize = 2048;
+/// All sites share one token, and so take turns at its room for large requests.
+const MOST_TRIES: usize = 500;
 
 struct Tape {
     channels: Vec<String>,
@@ -62,7 +64,7 @@ impl Tape {
 
 /// Sends until it is taken, as a gateway does.
 async fn send(hub: &Connection, push: impl Fn() -> PushScansRequest) -> anyhow::Result<()> {
-    for _ in 0..50 {
+    for _ in 0..MOST_TRIES {
         match IngestServiceClient::new(hub.clone()).push_scans(push()).await {
             Ok(_) => return Ok(()),
             Err(refusal) if matches!(refusal.code(), Code::Unavailable | Code::ResourceExhausted | Code::Cancelled) => {
@@ -71,7 +73,7 @@ async fn send(hub: &Connection, push: impl Fn() -> PushScansRequest) -> anyhow::
             Err(refusal) => return Err(refusal.into()),
         }
     }
-    anyhow::bail!("the hub took nothing in 50 tries")
+    anyhow::bail!("the hub took nothing in {MOST_TRIES} tries")
 }
 
 pub async fn live(
