@@ -5,7 +5,8 @@ use api::{
 
 use super::{
     files::OutputFlag,
-    remote::{ApiCells, RemoteFlags, SpanFlags, each_page, stored_site},
+    remote::{ApiCells, RemoteFlags, each_page, stored_site},
+    site_time::SpanFlags,
 };
 
 #[derive(clap::Args)]
@@ -64,6 +65,7 @@ struct Source {
 
 impl Export {
     pub fn run(self) -> anyhow::Result<()> {
+        let span = self.span.at(&self.remote, &self.site)?;
         self.remote.call(async |hub| {
             let site = stored_site(&hub, &self.site).await?;
             if site.simulated {
@@ -72,8 +74,8 @@ impl Export {
             let query = RecordQuery {
                 site_id: self.site,
                 subject_id: self.subject.unwrap_or_default(),
-                start_time: self.span.start(),
-                end_time: self.span.end(),
+                start_time: span.start,
+                end_time: span.end,
                 page_token: String::new(),
             };
             let source = Source { client: RecordServiceClient::new(hub), query, site, output: self.output };

@@ -13,6 +13,7 @@ mod remote;
 mod report;
 mod serve;
 mod site;
+mod site_time;
 mod status;
 mod surrogate;
 mod token;

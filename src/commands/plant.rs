@@ -13,7 +13,8 @@ use serde_json::json;
 
 use super::{
     files::{JsonFlag, OutputFlag, TableFlags, progress},
-    remote::{ApiCells, RemoteFlags, SpanFlags, snake_case, stored_site},
+    remote::{ApiCells, RemoteFlags, snake_case, stored_site},
+    site_time::SpanFlags,
     surrogate::{Method, read_records},
 };
 
@@ -149,10 +150,13 @@ impl Command {
                 OptimizerServiceClient::new(hub).accept_advice(asked).await?;
                 Ok(())
             }),
-            Self::Savings { span, output, at } => at.call(async |hub, site_id, plant_id| {
-                let asked = GetSavingsRequest { site_id, plant_id, start_time: span.start(), end_time: span.end() };
-                list_savings(OptimizerServiceClient::new(hub).get_savings(asked).await?.into_inner(), &output)
-            }),
+            Self::Savings { span, output, at } => {
+                let span = span.at(&at.remote, &at.site)?;
+                at.call(async |hub, site_id, plant_id| {
+                    let asked = GetSavingsRequest { site_id, plant_id, start_time: span.start, end_time: span.end };
+                    list_savings(OptimizerServiceClient::new(hub).get_savings(asked).await?.into_inner(), &output)
+                })
+            }
             Self::Train(train) => {
                 train.at.clone().call(async |hub, site_id, plant_id| train.run(hub, site_id, plant_id).await)
             }

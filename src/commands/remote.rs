@@ -4,8 +4,8 @@ use api::{
     Connection, HubFlags, Timestamp,
     v1::{GetSiteRequest, site_service_client::SiteServiceClient},
 };
+use domain::Site;
 pub use domain::time::parse as parse_time;
-use domain::{Micros, Site};
 use table::CsvWriter;
 
 use super::files::OutputFlag;
@@ -50,26 +50,6 @@ pub struct FleetListing {
     pub output: OutputFlag,
     #[command(flatten)]
     pub remote: RemoteFlags,
-}
-
-#[derive(clap::Args, Clone, Copy)]
-pub struct SpanFlags {
-    /// From this time: RFC 3339, or a date in UTC
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    from: Option<Micros>,
-    /// Up to but not including this time
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    to: Option<Micros>,
-}
-
-impl SpanFlags {
-    pub fn start(self) -> Option<Timestamp> {
-        self.from.and_then(api::timestamp)
-    }
-
-    pub fn end(self) -> Option<Timestamp> {
-        self.to.and_then(api::timestamp)
-    }
 }
 
 /// Cells for the API's types.

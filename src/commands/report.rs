@@ -2,12 +2,13 @@ use std::io::Write;
 
 use api::{
     Connection,
-    v1::{historian_service_client::HistorianServiceClient, *},
+    v1::{historian_service_client::HistorianServiceClient, site_service_client::SiteServiceClient, *},
 };
 
 use super::{
     files::OutputFlag,
-    remote::{ApiCells, RemoteFlags, SpanFlags, each_page},
+    remote::{ApiCells, RemoteFlags, each_page, stored_site},
+    site_time::{Span, SpanFlags},
 };
 
 #[derive(clap::Subcommand)]
@@ -50,6 +51,24 @@ pub struct ScopeFlags {
 }
 
 impl ScopeFlags {
+    /// Whether the month has yet to end at the site, or at any site of the group.
+    async fn is_running(&self, hub: &Connection, month: &str) -> anyhow::Result<bool> {
+        let mut zones = Vec::new();
+        if let Some(site_id) = &self.site {
+            zones.push(stored_site(hub, site_id).await?.timezone);
+        } else {
+            let asked = ListSitesRequest {
+                group_id: self.group.clone().unwrap_or_default(),
+                page_size: u32::MAX,
+                ..Default::default()
+            };
+            let sites = SiteServiceClient::new(hub.clone()).list_sites(asked).await?.into_inner().sites;
+            zones.extend(sites.iter().filter_map(|site| table::parse_timezone(&site.timezone).ok()));
+        }
+        let running_month = |zone| jiff::Timestamp::now().to_zoned_datetime(zone).strftime("%Y-%m").to_string();
+        Ok(zones.into_iter().any(|zone| *running_month(zone) <= *month))
+    }
+
     fn scope(&self) -> Option<ReportScope> {
         Some(ReportScope {
             site_id: self.site.clone().unwrap_or_default(),
@@ -116,7 +135,7 @@ impl Command {
                         table::tell!("issued revision {revision} for {month}, in which {changes} figures changed")
                     }
                 }
-                if month >= domain::time::timestamp(domain::time::now()).strftime("%Y-%m").to_string() {
+                if file.scope.is_running(&hub, &month).await? {
                     table::tell!("note: the month has not ended; issue it again once it has");
                 }
                 download(hub, DownloadReportRequest { month, revision, ..request }, output).await
@@ -135,7 +154,10 @@ impl Command {
                 }
                 Ok(csv.finish()?)
             }),
-            Self::Averages(averages) => averages.remote.call(async |hub| averages.print(hub).await),
+            Self::Averages(averages) => {
+                let span = averages.span.at(&averages.remote, &averages.site)?;
+                averages.remote.call(async |hub| averages.print(hub, span).await)
+            }
         }
     }
 }
@@ -165,13 +187,13 @@ pub struct Averages {
 }
 
 impl Averages {
-    async fn print(&self, hub: Connection) -> anyhow::Result<()> {
+    async fn print(&self, hub: Connection, span: Span) -> anyhow::Result<()> {
         let request = ListAveragesRequest {
             site_id: self.site.clone(),
             point_id: self.point.clone().unwrap_or_default(),
             period: Period::from_str_name(&format!("PERIOD_{}", self.period.to_uppercase())).unwrap_or_default().into(),
-            start_time: self.span.start(),
-            end_time: self.span.end(),
+            start_time: span.start,
+            end_time: span.end,
             unit: self.unit.clone().unwrap_or_default(),
             all_revisions: self.all_revisions,
             page_token: String::new(),

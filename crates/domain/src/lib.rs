@@ -12,4 +12,4 @@ pub use quality::{OperatingState, Quality, StateSource};
 pub use site::Site;
 pub use solvent::{Liquid, Solvent};
 pub use time::Micros;
-pub use unit::Unit;
+pub use unit::{Measure, Unit};

@@ -65,6 +65,29 @@ impl Unit {
     }
 }
 
+/// A unit with its basis, such as ppm as toluene.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Measure {
+    pub unit: Unit,
+    pub solvent: Solvent,
+}
+
+impl Measure {
+    pub fn label(self) -> String {
+        self.unit.label(&self.solvent)
+    }
+
+    /// What turns a value in this measure into one in `other`. Between solvents the carbon is kept, which is what a
+    /// flame ionisation analyser measures.
+    pub fn factor_to(self, other: Self) -> f64 {
+        if self.solvent == other.solvent {
+            return self.unit.convert(1.0, other.unit, &self.solvent);
+        }
+        let carbon = self.unit.convert(1.0, Unit::PpmCarbon, &self.solvent);
+        Unit::PpmCarbon.convert(carbon, other.unit, &other.solvent)
+    }
+}
+
 impl std::str::FromStr for Unit {
     type Err = serde::de::value::Error;
 

@@ -147,6 +147,18 @@ impl Averager {
         ended
     }
 
+    /// The point's unit has become `factor` times smaller.
+    pub fn scale(&mut self, factor: f64) {
+        self.minute.fresh.scale(factor);
+        self.hour.fresh.scale(factor);
+        if let Some(minute) = &mut self.minute.handed_over {
+            minute.scale(factor);
+        }
+        if let Some(hour) = &mut self.hour.handed_over {
+            hour.scale(factor);
+        }
+    }
+
     /// The hour so far.
     pub(crate) fn hour(&self) -> (Span, HourTally) {
         (self.hour.span, self.hour.whole())

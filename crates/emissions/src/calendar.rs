@@ -36,6 +36,10 @@ impl Span {
         self.start <= time && time < self.end
     }
 
+    pub fn overlaps(self, other: Self) -> bool {
+        self.start < other.end && other.start < self.end
+    }
+
     /// What is left of it from `time` on.
     pub fn after(self, time: Micros) -> Self {
         Self { start: self.start.max(time).min(self.end), ..self }

@@ -34,6 +34,10 @@ impl HourTally {
         }
     }
 
+    pub fn scale(&mut self, factor: f64) {
+        self.whole.scale(factor);
+    }
+
     pub(crate) fn status(&self, hour: Span) -> Status {
         let operating = || self.quarters(hour).iter().filter(|quarter| quarter.operating());
         if operating().count() == 0 {

@@ -83,6 +83,14 @@ impl LimitWatch {
         findings
     }
 
+    /// The point's unit has become `factor` times smaller.
+    pub fn scale(&mut self, factor: f64) {
+        self.day.scale(factor);
+        if let Some((_, mean)) = &mut self.last_hour {
+            *mean *= factor;
+        }
+    }
+
     fn day_so_far(&self) -> Sum {
         let mut day = self.day;
         self.last_hour.iter().for_each(|last| day.add(last.1));

@@ -16,9 +16,10 @@ use crate::{Average, Hours, Span, Status, Terms};
 pub struct Stored {
     /// Time before this is not downtime.
     pub monitored_since: Micros,
+    /// Nor is time in which the site was retired, or the point was not described.
+    pub out_of_service: Vec<Span>,
     pub minutes_above_limit: Vec<Average>,
     pub hours: Vec<Average>,
-    pub days: Vec<Average>,
 }
 
 /// Consecutive periods above one limit.
@@ -49,26 +50,33 @@ pub struct PointMonth {
 }
 
 impl PointMonth {
-    /// `terms` are those of a day today, and serve for days that are not stored yet.
-    pub fn new(month: Span, stored: &Stored, zone: &TimeZone, terms: &Terms, permit: &Permit) -> Self {
+    /// `limit_of` gives the limit that held on a day.
+    pub fn new(
+        month: Span,
+        stored: &Stored,
+        zone: &TimeZone,
+        limit_of: impl Fn(Span) -> Option<f64>,
+        permit: &Permit,
+    ) -> Self {
+        let terms = Terms { least_availability: permit.least_availability, ..Terms::default() };
         let monitored = month.after(stored.monitored_since);
         let summarise = |span: Span, limit: Option<f64>| {
             let seen = Span { start: span.start.max(monitored.start), end: span.end.min(monitored.end) };
             let from = |time| stored.hours.partition_point(|hour| hour.span.start < time);
             let within = &stored.hours[from(seen.start)..from(seen.end)];
-            let hours = Hours::count(within, seen, zone);
-            (Average::of_hours(span, within, &hours, &Terms { limit, ..*terms }), hours)
+            let hours = Hours::count_in_service(within, seen, &stored.out_of_service, zone);
+            (Average::of_hours(span, within, &hours, &Terms { limit, ..terms }), hours)
         };
-        let limit = |day: Span| stored.days.iter().find(|known| known.span == day).map_or(terms.limit, |d| d.limit);
-        let days: Vec<_> = monitored.periods(Period::Day, zone).map(|day| summarise(day, limit(day))).collect();
+        let mut days: Vec<_> = monitored.periods(Period::Day, zone).map(|day| summarise(day, limit_of(day))).collect();
+        // A day out of service has no hours of any kind.
+        days.retain(|(_, hours)| *hours != Hours::default());
         let (whole, hours) = summarise(monitored, None);
 
         let mut exceedances = runs(Period::Minute, &stored.minutes_above_limit);
         exceedances.extend(runs(Period::Hour, &stored.hours));
         exceedances.extend(runs(Period::Day, days.iter().map(|day| &day.0).filter(|day| day.span.end <= month.end)));
         let valid_hours = || stored.hours.iter().filter(|hour| hour.status == Status::Valid);
-        let overlaps = |run: &Exceedance, hour: Span| run.span.start < hour.end && hour.start < run.span.end;
-        let in_excess = |hour: &&Average| exceedances.iter().any(|run| run.valid && overlaps(run, hour.span));
+        let in_excess = |hour: &&Average| exceedances.iter().any(|run| run.valid && run.span.overlaps(hour.span));
         let excess_hours = valid_hours().filter(in_excess).count() as u32;
         let reaches = |count, share| count > 0 && hours.percent(count).is_some_and(|percent| percent >= share);
         Self {
@@ -149,8 +157,13 @@ mod tests {
         let hour = |(steps, n)| Average { span: Span { start: n * HOUR, end: (n + 1) * HOUR }, ..hour_of(steps) };
         let hours = steps.into_iter().zip(44..).map(hour).collect();
         let stored = Stored { monitored_since: 44 * HOUR, hours, ..Stored::default() };
-        let month =
-            PointMonth::new(Span { start: 0, end: 3 * DAY }, &stored, &TimeZone::UTC, &TERMS, &Permit::default());
+        let month = PointMonth::new(
+            Span { start: 0, end: 3 * DAY },
+            &stored,
+            &TimeZone::UTC,
+            |_| TERMS.limit,
+            &Permit::default(),
+        );
 
         assert_eq!((month.whole.mean, month.highest_hour), (Some(50.0), Some(80.0)));
         assert_eq!((month.hours.operating(), month.hours.with(Status::NoData)), (28, 24));

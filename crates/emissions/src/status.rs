@@ -86,10 +86,17 @@ impl Hours {
 
     /// Counts `stored` hours, and those of `monitored` that are missing as hours without data.
     pub fn count(stored: &[Average], monitored: Span, zone: &TimeZone) -> Self {
-        let expected = monitored.periods(Period::Hour, zone).count();
+        Self::count_in_service(stored, monitored, &[], zone)
+    }
+
+    /// As [`Self::count`], but a missing hour that touches a span `out_of_service` is no operating hour.
+    pub fn count_in_service(stored: &[Average], monitored: Span, out_of_service: &[Span], zone: &TimeZone) -> Self {
+        let is_in_service = |hour: Span| !out_of_service.iter().any(|out| out.overlaps(hour));
+        let expected = monitored.periods(Period::Hour, zone).filter(|hour| is_in_service(*hour)).count();
+        let found = stored.iter().filter(|hour| is_in_service(hour.span)).count();
         let mut hours = Self::default();
         stored.iter().for_each(|hour| hours.0[hour.status as usize] += 1);
-        hours.0[Status::NoData as usize] += expected.saturating_sub(stored.len()) as u32;
+        hours.0[Status::NoData as usize] += expected.saturating_sub(found) as u32;
         hours
     }
 }

@@ -47,6 +47,10 @@ impl Sum {
         self.billionths += other.billionths;
     }
 
+    pub fn scale(&mut self, factor: f64) {
+        self.billionths = (self.billionths as f64 * factor).round() as i128;
+    }
+
     pub fn mean(&self) -> Option<f64> {
         (self.count > 0).then(|| self.billionths as f64 / f64::from(self.count) / Self::SCALE)
     }
@@ -142,6 +146,14 @@ impl Tally {
         if let Some(extremes) = other.extremes {
             self.widen(extremes);
         }
+    }
+
+    /// Restates it in a unit that is `factor` times smaller.
+    pub fn scale(&mut self, factor: f64) {
+        for sum in [&mut self.counted, &mut self.start_up, &mut self.shown, &mut self.low, &mut self.high] {
+            sum.scale(factor);
+        }
+        self.extremes = self.extremes.map(|(least, most)| (least * factor, most * factor));
     }
 
     fn widen(&mut self, (least, most): (f64, f64)) {

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, mem, time::Duration};
 
-use domain::{Micros, time::now};
+use domain::{
+    Micros,
+    time::{MINUTE, now},
+};
 use prost::Message;
 use runtime::{AppliedSite, Context};
 use serde::{Deserialize, Serialize};
@@ -21,6 +24,16 @@ const CHUNK_BYTES: usize = 256 << 10;
 /// The kinds of which the latest, for each subject, is a site's status.
 pub const LATEST_KINDS: [Kind; 6] =
     [Kind::Reading, Kind::PointHealth, Kind::FilterStatus, Kind::Advice, Kind::GatewayStatus, Kind::PlantState];
+
+/// A gateway's clock may be this far ahead of the centre's.
+pub const CLOCK_TOLERANCE: Micros = 5 * MINUTE;
+
+/// Whether an entry takes the place of `latest`, which has the same kind and subject and came before it. Readings go
+/// by their own time, so that neither a backlog nor a stray date hides the present.
+pub fn supersedes(entry: &Entry, latest: &Entry, now: Micros) -> bool {
+    let rank = |entry: &Entry| Some(entry.last_time).filter(|time| *time <= now + CLOCK_TOLERANCE);
+    !entry.is(Kind::Reading) || rank(entry) >= rank(latest)
+}
 
 /// Starts the archive, and the trimming of the journal behind it.
 pub async fn start(context: &Context) -> store::Result<()> {
@@ -117,14 +130,26 @@ struct Shelf {
 }
 
 impl Shelf {
-    fn file(&mut self, site_id: &str, entries: &[Entry]) -> Chunk {
-        let mut seen = Vec::new();
-        for entry in entries.iter().rev().filter(|entry| LATEST_KINDS.iter().any(|kind| entry.is(*kind))) {
-            if !seen.contains(&(entry.kind, &entry.subject_id)) {
-                seen.push((entry.kind, &entry.subject_id));
-                self.latest.insert((entry.kind, entry.subject_id.clone()), entry.encode_to_vec());
+    fn remember_latest(&mut self, entries: &[Entry]) {
+        let now = now();
+        let mut newest: BTreeMap<(u32, &str), &Entry> = BTreeMap::new();
+        for entry in entries.iter().filter(|entry| LATEST_KINDS.iter().any(|kind| entry.is(*kind))) {
+            let latest = newest.entry((entry.kind, &entry.subject_id)).or_insert(entry);
+            if supersedes(entry, latest, now) {
+                *latest = entry;
             }
         }
+        for entry in newest.into_values() {
+            let key = (entry.kind, entry.subject_id.clone());
+            let latest = self.latest.get(&key).and_then(|encoded| Entry::decode(&encoded[..]).ok());
+            if latest.is_none_or(|latest| supersedes(entry, &latest, now)) {
+                self.latest.insert(key, entry.encode_to_vec());
+            }
+        }
+    }
+
+    fn file(&mut self, site_id: &str, entries: &[Entry]) -> Chunk {
+        self.remember_latest(entries);
         self.sequence += 1;
         let mut chunk = Chunk {
             site_id: site_id.to_owned(),

@@ -6,7 +6,7 @@ use std::{
 use serde::Deserialize;
 
 use super::{Limit, MAX_TEXT_CHARACTERS, Problems, Running, Site, Subject};
-use crate::{Solvent, Unit};
+use crate::{Measure, Solvent, Unit};
 
 /// Normal cubic metres an hour, from a bench rig to beyond a power station's stack.
 pub(super) const AIRFLOWS: RangeInclusive<f64> = 0.01..=1e7;
@@ -82,6 +82,11 @@ impl Channels {
 }
 
 impl Point {
+    /// That of its readings.
+    pub fn measure(&self) -> Measure {
+        Measure { unit: self.unit, solvent: self.solvent }
+    }
+
     pub fn array(&self, name: &str) -> Option<Vec<String>> {
         Some(match self.arrays.get(name)? {
             Channels::List(channels) => channels.clone(),

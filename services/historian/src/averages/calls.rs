@@ -2,7 +2,7 @@
 
 use api::{request, timestamp, v1};
 use domain::{
-    Micros, Unit,
+    Measure, Micros,
     site::{Period, Point, Subject},
     time::{HOUR, MINUTE, now},
 };
@@ -19,7 +19,7 @@ pub async fn series(
     site: &AppliedSite,
     asked: v1::GetSeriesRequest,
 ) -> Result<v1::GetSeriesResponse, Status> {
-    let (point, unit) = point_and_unit(site, &asked.point_id, &asked.unit)?;
+    let (point, measure) = point_and_measure(site, &asked.point_id, &asked.unit)?;
     let start = request::time("start_time", asked.start_time)?;
     let end = request::optional_time("end_time", asked.end_time)?.unwrap_or_else(now);
     if end < start {
@@ -33,22 +33,22 @@ pub async fn series(
     let span = Span { start: Span::of(period, start, &site.timezone).start, end };
     let rows = Selection { most: PAGE as i64, ..Selection::new(&site.id, &point.id, period, span) };
     let rows = rows.fetch(&context.db).await?;
-    let mut averages: Vec<_> = rows.iter().map(|row| describe(row.in_unit(unit), row.number)).collect();
+    let mut averages: Vec<_> = rows.iter().map(|row| describe(row.in_measure(measure), row.number)).collect();
     let today = Span::of(Period::Day, now(), &site.timezone);
     if period == Period::Day && span.contains(today.start) && rows.last().is_none_or(|row| row.average.span < today) {
         let so_far = day_so_far(context, site, point, today).await?;
-        averages.extend(so_far.map(|day| describe(day.scaled(point.unit.convert(1.0, unit, &point.solvent)), 0)));
+        averages.extend(so_far.map(|day| describe(day.scaled(point.measure().factor_to(measure)), 0)));
     }
     let limit = |period| {
-        let value = point.unit.convert(point.limit(period)?, unit, &point.solvent);
+        let value = point.unit.convert(point.limit(period)?, measure.unit, &point.solvent);
         Some(v1::PeriodLimit { period: wire_period(period).into(), value })
     };
     let limits = Period::ALL.into_iter().filter_map(limit).collect();
-    Ok(v1::GetSeriesResponse { period: wire_period(period).into(), unit: unit.label(&point.solvent), averages, limits })
+    Ok(v1::GetSeriesResponse { period: wire_period(period).into(), unit: measure.label(), averages, limits })
 }
 
 async fn day_so_far(context: &Context, site: &AppliedSite, point: &Point, day: Span) -> store::Result<Option<Average>> {
-    let stored = Selection::new(&site.id, &point.id, Period::Hour, day).averages(&context.db, point).await?;
+    let stored = Selection::new(&site.id, &point.id, Period::Hour, day).averages(&context.db, point.measure()).await?;
     let Some(last) = stored.last() else { return Ok(None) };
     let since = monitored_since(&context.db, &site.id, &point.id).await?.unwrap_or(day.start);
     let hours = Hours::count(&stored, Span { end: last.span.end, ..day }.after(since), &site.timezone);
@@ -60,7 +60,7 @@ pub async fn list(
     site: &AppliedSite,
     asked: v1::ListAveragesRequest,
 ) -> Result<v1::ListAveragesResponse, Status> {
-    let (point, unit) = point_and_unit(site, &asked.point_id, &asked.unit)?;
+    let (point, measure) = point_and_measure(site, &asked.point_id, &asked.unit)?;
     let period = Period::ALL.into_iter().find(|period| wire_period(*period) == asked.period()).unwrap_or_default();
     let start = match asked.page_token.as_str() {
         "" => request::optional_time("start_time", asked.start_time)?.unwrap_or(Micros::MIN),
@@ -74,15 +74,16 @@ pub async fn list(
     let next = rows.get(PAGE).map(|row| row.average.span.start.max(rows[0].average.span.start + 1));
     rows.retain(|row| next.is_none_or(|next| row.average.span.start < next));
     Ok(v1::ListAveragesResponse {
-        unit: unit.label(&point.solvent),
-        averages: rows.iter().map(|row| describe(row.in_unit(unit), row.number)).collect(),
+        unit: measure.label(),
+        averages: rows.iter().map(|row| describe(row.in_measure(measure), row.number)).collect(),
         next_page_token: next.map(|next| next.to_string()).unwrap_or_default(),
     })
 }
 
-fn point_and_unit<'a>(site: &'a AppliedSite, point_id: &str, unit: &str) -> Result<(&'a Point, Unit), Status> {
+fn point_and_measure<'a>(site: &'a AppliedSite, point_id: &str, unit: &str) -> Result<(&'a Point, Measure), Status> {
     let point = site.point(site.resolve(Subject::Point, point_id)?).expect("a resolved point exists");
-    Ok((point, if unit.is_empty() { point.unit } else { unit.parse().map_err(request::invalid)? }))
+    let unit = if unit.is_empty() { point.unit } else { unit.parse().map_err(request::invalid)? };
+    Ok((point, Measure { unit, ..point.measure() }))
 }
 
 fn wire_period(period: Period) -> v1::Period {

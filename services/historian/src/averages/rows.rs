@@ -1,9 +1,6 @@
 //! Averages as rows.
 
-use domain::{
-    Micros, Solvent, Unit,
-    site::{Period, Point},
-};
+use domain::{Measure, Micros, site::Period};
 use emissions::{Average, Band, Span, Status};
 use store::{Db, Value, params};
 
@@ -56,8 +53,7 @@ impl StoredAverage {
 pub struct Revision {
     pub average: Average,
     pub number: u32,
-    pub unit: Unit,
-    pub solvent: Solvent,
+    pub measure: Measure,
     /// The calibration that made the last of its readings.
     pub model_id: String,
     /// Only days have one.
@@ -78,8 +74,8 @@ impl Revision {
             revision: self.number,
             reason: if self.number > 1 { "late readings" } else { "" }.to_owned(),
             status: status.as_str().to_owned(),
-            unit: self.unit.symbol().to_owned(),
-            solvent: self.solvent.name.to_owned(),
+            unit: self.measure.unit.symbol().to_owned(),
+            solvent: self.measure.solvent.name.to_owned(),
             model_id: self.model_id,
             mean: storable(mean),
             value_count: values,
@@ -113,16 +109,18 @@ impl Revision {
         Self {
             average,
             number: row.revision,
-            unit: row.unit.parse().unwrap_or_default(),
-            solvent: row.solvent.parse().unwrap_or_default(),
+            measure: Measure {
+                unit: row.unit.parse().unwrap_or_default(),
+                solvent: row.solvent.parse().unwrap_or_default(),
+            },
             model_id: row.model_id,
             availability: row.availability,
             tally: row.tally,
         }
     }
 
-    pub fn in_unit(&self, unit: Unit) -> Average {
-        self.average.clone().scaled(self.unit.convert(1.0, unit, &self.solvent))
+    pub fn in_measure(&self, measure: Measure) -> Average {
+        self.average.clone().scaled(self.measure.factor_to(measure))
     }
 }
 
@@ -151,9 +149,8 @@ impl<'a> Selection<'a> {
         Ok(tx.fetch(&self.sql(), self.parameters()).await?.into_iter().map(Revision::from_row).collect())
     }
 
-    /// In the point's present unit.
-    pub async fn averages(self, db: &Db, point: &Point) -> store::Result<Vec<Average>> {
-        Ok(self.fetch(db).await?.iter().map(|revision| revision.in_unit(point.unit)).collect())
+    pub async fn averages(self, db: &Db, measure: Measure) -> store::Result<Vec<Average>> {
+        Ok(self.fetch(db).await?.iter().map(|revision| revision.in_measure(measure)).collect())
     }
 
     fn sql(self) -> String {

@@ -76,6 +76,22 @@ impl PointState {
 }
 
 impl State {
+    fn follow_revision(&mut self, before: &AppliedSite, after: &AppliedSite) {
+        for point in &before.points {
+            let Some(held) = self.points.get_mut(&point.id) else { continue };
+            match after.point(&point.id) {
+                // It gets no more ticks, so its open periods end here.
+                None => _ = held.averager.give_up_waiting(END_OF_TIME, held.backlog.additions(before, point)),
+                Some(revised) if revised.measure() != point.measure() => {
+                    let factor = point.measure().factor_to(revised.measure());
+                    held.averager.scale(factor);
+                    held.limits.scale(factor);
+                }
+                Some(_) => {}
+            }
+        }
+    }
+
     /// Gives how many more periods there are to store.
     fn add(&mut self, site: &AppliedSite, reading: &v1::Reading, arrived: Micros) -> usize {
         let sample = Sample {
@@ -129,14 +145,11 @@ impl Stage for Averaging {
         output: &mut Output<'_>,
     ) -> anyhow::Result<()> {
         let record = entry.record()?;
-        if let Record::Event(v1::Event { kind: Some(v1::event::Kind::SiteApplied(_)), .. }) = record {
-            // A point that has left the description gets no more ticks, so its open periods end here.
-            for (id, held) in state.points.iter_mut().filter(|(id, _)| site.point(id).is_none()) {
-                let before = self.context.sites.revision(&site.id, site.revision - 1).await?;
-                if let Some(point) = before.point(id) {
-                    held.averager.give_up_waiting(END_OF_TIME, held.backlog.additions(&before, point));
-                }
-            }
+        if let Record::Event(v1::Event { kind: Some(v1::event::Kind::SiteApplied(applied)), .. }) = &record
+            && !state.points.is_empty()
+        {
+            let before = self.context.sites.revision(&site.id, applied.revision - 1).await?;
+            state.follow_revision(&before, &*self.context.sites.revision(&site.id, applied.revision).await?);
         }
         let changes_before = state.desk.unsaved_changes();
         match record {

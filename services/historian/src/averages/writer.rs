@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use anyhow::{Context, ensure};
 use domain::{
-    Micros, Solvent, Unit,
+    Measure, Micros,
     site::{Period, Point},
     time::now,
 };
@@ -25,8 +25,7 @@ struct Basis {
     revision: i64,
     model_id: String,
     terms: [Terms; 3],
-    unit: Unit,
-    solvent: Solvent,
+    measure: Measure,
     zone: TimeZone,
 }
 
@@ -67,8 +66,7 @@ impl Backlog {
                 revision: site.revision,
                 model_id: self.model_id.clone(),
                 terms: Period::ALL.map(|period| Terms::of(site, point, period)),
-                unit: point.unit,
-                solvent: point.solvent,
+                measure: point.measure(),
                 zone: site.timezone.clone(),
             };
             self.unwritten.push_back((basis, Additions::default()));
@@ -123,36 +121,45 @@ impl Job<'_> {
         for span in spans {
             let last = stored.remove(&span.start);
             let (last, mut availability) = (last.as_ref(), None);
+            // A period stays in the measure of its first revision, as its terms do.
+            let measure = last.map_or(self.basis.measure, |last| last.measure);
+            let factor = (measure != self.basis.measure).then(|| self.basis.measure.factor_to(measure));
             let (average, tally) = match period {
                 Period::Minute => {
                     let (terms, mut tally) = self.resume::<Tally>(period, last)?;
-                    tally.merge(&self.additions.minutes[&span]);
+                    let mut added = self.additions.minutes.remove(&span).unwrap_or_default();
+                    if let Some(factor) = factor {
+                        added.scale(factor);
+                    }
+                    tally.merge(&added);
                     (Average::of_minute(span, &tally, &terms), encode(terms, tally)?)
                 }
                 Period::Hour => {
                     let (terms, mut tally) = self.resume::<HourTally>(period, last)?;
-                    tally.merge(&self.additions.hours[&span]);
+                    let mut added = self.additions.hours.remove(&span).unwrap_or_default();
+                    if let Some(factor) = factor {
+                        added.scale(factor);
+                    }
+                    tally.merge(&added);
                     self.backlog.first_hour = Some(self.backlog.first_hour.unwrap_or(span.start).min(span.start));
                     (Average::of_hour(span, &tally, &terms), encode(terms, tally)?)
                 }
                 Period::Day => {
                     let (terms, ()) = self.resume(period, last)?;
-                    let unit = last.map_or(self.basis.unit, |last| last.unit);
                     let rows = Selection::new(self.site_id, self.point_id, Period::Hour, span).fetch_in(tx).await?;
-                    let rows: Vec<_> = rows.iter().map(|hour| hour.in_unit(unit)).collect();
+                    let rows: Vec<_> = rows.iter().map(|hour| hour.in_measure(measure)).collect();
                     let monitored = span.after(self.backlog.first_hour.unwrap_or(span.start));
                     let hours = Hours::count(&rows, monitored, &self.basis.zone);
                     availability = hours.availability();
                     (Average::of_hours(span, &rows, &hours, &terms), encode(terms, ())?)
                 }
             };
-            let first = (0, self.basis.unit, self.basis.solvent);
-            let (number, unit, solvent) = last.map_or(first, |last| (last.number, last.unit, last.solvent));
+            let number = last.map_or(0, |last| last.number);
             if last
                 .is_none_or(|last| (&last.average, last.availability, &last.tally) != (&average, availability, &tally))
             {
                 let model_id = last.map_or(&self.basis.model_id, |last| &last.model_id).clone();
-                revisions.push(Revision { average, number: number + 1, unit, solvent, model_id, availability, tally });
+                revisions.push(Revision { average, number: number + 1, measure, model_id, availability, tally });
             }
             let until = &mut self.backlog.stored_until[period as usize];
             *until = span.end.max(*until);

@@ -48,8 +48,8 @@ async fn add_hour(tx: &mut Transaction, written: Micros, mean: f64) {
     let mut tally = emissions::Tally::default();
     tally.add(&emissions::Sample { value: Some(mean), low: Some(-0.0), ..Default::default() });
     let average = emissions::Average::of_minute(emissions::Span::default(), &tally, &Default::default());
-    let (unit, solvent, model_id, tally) = Default::default();
-    let revision = crate::averages::Revision { average, number: 1, unit, solvent, model_id, availability: None, tally };
+    let (measure, model_id, tally) = Default::default();
+    let revision = crate::averages::Revision { average, number: 1, measure, model_id, availability: None, tally };
     let mut rows = Extension::begin(tx, Chained::Averages(Period::Hour), &["a"], written).await.unwrap();
     rows.push("a", revision.into_row("stack"));
     rows.finish(tx).await.unwrap();

@@ -3,6 +3,7 @@
 mod figures;
 mod gather;
 mod page;
+mod past;
 
 use std::sync::Arc;
 

@@ -15,7 +15,7 @@ use domain::{
     Micros,
     time::{MINUTE, now},
 };
-use pipeline::{Kind, Record, shard_of};
+use pipeline::{Kind, Record, archive::CLOCK_TOLERANCE, shard_of};
 use runtime::{Action, AppliedSite, Caller, Context};
 use tonic::{Request, Response, Status};
 
@@ -46,7 +46,8 @@ impl Live {
                 _ => {}
             }
         });
-        for reading in status.readings.iter().filter(|reading| now() - micros(reading.time) > STALE_AFTER) {
+        let fresh = now() - STALE_AFTER..=now() + CLOCK_TOLERANCE;
+        for reading in status.readings.iter().filter(|reading| !fresh.contains(&micros(reading.time))) {
             let beds = site
                 .beds
                 .iter()

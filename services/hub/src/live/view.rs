@@ -7,6 +7,7 @@ use std::{
 };
 
 use anyhow::Context as _;
+use domain::{Micros, time::now};
 use pipeline::{Batch, Entry, Place, Topic, archive};
 use runtime::Context;
 use tonic::Status;
@@ -23,11 +24,12 @@ struct Part {
 }
 
 impl Part {
-    fn remember(&mut self, entry: &Entry) {
+    fn remember(&mut self, entry: &Entry, now: Micros) {
         if archive::LATEST_KINDS.iter().any(|kind| entry.is(*kind)) {
             let latest = self.latest.entry(entry.site_id.clone()).or_default();
             match latest.iter_mut().find(|old| (old.kind, &old.subject_id) == (entry.kind, &entry.subject_id)) {
-                Some(old) => *old = entry.detached(),
+                Some(old) if archive::supersedes(entry, old, now) => *old = entry.detached(),
+                Some(_) => {}
                 None => latest.push(entry.detached()),
             }
         }
@@ -40,7 +42,8 @@ impl Part {
 
     fn take(&mut self, batch: &Batch) {
         self.position = batch.position;
-        batch.entries.iter().for_each(|entry| self.remember(entry));
+        let now = now();
+        batch.entries.iter().for_each(|entry| self.remember(entry, now));
         let by_site = batch.entries.chunk_by(|a, b| a.site_id == b.site_id).map(|run| (run[0].site_id.as_str(), run));
         for (site_id, entries) in by_site.chain([("", &batch.entries[..])]) {
             if let Some(subscribers) = self.subscribers.get_mut(site_id) {
@@ -62,7 +65,7 @@ impl Part {
         }
         self.position = place.position;
         self.latest.clear();
-        latest.iter().for_each(|entry| self.remember(entry));
+        latest.iter().for_each(|entry| self.remember(entry, now()));
     }
 }
 
