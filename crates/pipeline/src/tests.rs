@@ -260,6 +260,53 @@ async fn a_damaged_state_waits_to_be_mended_and_a_bad_record_for_an_admin() {
     assert_counted_once(directory.path(), context, FRAIL, (1..20).filter(|time| *time != BAD_RECORD)).await;
 }
 
+/// Makes so many readings of each state, as a site with very many points does.
+struct Multiply(i64);
+
+impl Stage for Multiply {
+    type State = i64;
+
+    fn spec(&self) -> Spec {
+        Spec { output: Some(Topic::Readings), ..Spec::new("multiply", &[Topic::Scans], &[Kind::PlantState]) }
+    }
+
+    async fn apply(&self, _: &AppliedSite, count: &mut i64, _: &Entry, output: &mut Output<'_>) -> anyhow::Result<()> {
+        for _ in 0..self.0 {
+            *count += 1;
+            output.emit(&Reading { value: Some(*count as f64), ..Default::default() });
+        }
+        Ok(())
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_batch_that_would_make_too_much_at_once_is_worked_through_in_steps() {
+    const STATES: i64 = 11;
+    const READINGS: i64 = 20_000;
+    let directory = tempfile::tempdir().unwrap();
+    let context = open(directory.path()).await;
+    describe(&context, FRAIL, 1, "").await;
+    let mut append = Append::begin(&context, &[FRAIL]).await.unwrap();
+    for _ in 0..STATES {
+        append.push(FRAIL, &PlantState::default());
+    }
+    append.commit().await.unwrap();
+
+    let mut batches = follow(&context, &[Topic::Readings], 0, Place::default());
+    run(&context, Multiply(READINGS));
+    let mut count = 0;
+    while count < STATES * READINGS {
+        let batch = batches.recv().await.unwrap().unwrap().remove(0);
+        assert!(batch.entries.len() as i64 <= READINGS);
+        for entry in batch.entries {
+            count += 1;
+            assert_eq!(entry.get::<Reading>().unwrap().value, Some(count as f64));
+        }
+    }
+    set_aside(&context, 0).await;
+    context.stop().await;
+}
+
 #[tokio::test]
 async fn the_holder_before_cannot_write() {
     let directory = tempfile::tempdir().unwrap();

@@ -4,6 +4,7 @@ mod access;
 mod forward;
 mod ingest;
 mod live;
+mod measures;
 mod models;
 mod moved;
 mod retention;

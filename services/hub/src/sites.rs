@@ -9,7 +9,7 @@ use runtime::{Action, Caller, Context, StoredRevision};
 use store::params;
 use tonic::{Request, Response, Status};
 
-use crate::moved;
+use crate::{measures, moved};
 
 const MOST_DESCRIPTION_BYTES: usize = 256 << 10;
 
@@ -65,6 +65,10 @@ impl Sites {
         }
         if was == description {
             return Ok(Applied { revision, changed: false, notes: Vec::new() });
+        }
+
+        if let Ok(before) = domain::Site::from_stored(&was) {
+            measures::require_kept(&mut append.tx, &before, site).await?;
         }
 
         let revision = revision + 1;

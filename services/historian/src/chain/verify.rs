@@ -111,6 +111,7 @@ impl Check<'_> {
         let page = if matches!(chained, Chained::Chunks(_)) { 100 } else { 2000 };
         let sql =
             format!("SELECT {columns} FROM {table} WHERE site_id = $1 AND {order} > $2 ORDER BY {order} LIMIT {page}");
+        let count_at = format!("SELECT COUNT(*) FROM {table} WHERE site_id = $1 AND {order} = $2");
         let (mut previous, mut after, mut seen) = (anchor.last, i64::MIN, 0);
         let mut oldest = None;
         self.keeps_promises(&table, previous, promised);
@@ -118,7 +119,12 @@ impl Check<'_> {
         loop {
             let rows = self.context.db.fetch_rows(&sql, params![self.site, after]).await?;
             let Some(last) = rows.last() else { break };
-            (after, seen) = (last.get(order)?, seen + rows.len() as i64);
+            after = last.get(order)?;
+            seen += rows.len();
+            // Paging would step over a row that shares its place with the last of a page.
+            if self.context.db.fetch_one::<i64>(&count_at, params![self.site, after]).await? > 1 {
+                self.problem(format!("{table}: a record was added"));
+            }
             for row in rows {
                 let (stored, written): (_, Micros) = (Head::from_row(&row).unwrap_or_default(), row.get("written")?);
                 let name = || format!("{table}: record {}, written {},", stored.sequence, timestamp(written));
@@ -152,11 +158,6 @@ impl Check<'_> {
             self.found
                 .anchors
                 .push(format!("{table}: retention removed the first {}, and {left}", anchor.last.sequence));
-        }
-        // Paging would step over a row that shares its place with the last of a page.
-        let count = format!("SELECT COUNT(*) FROM {table} WHERE site_id = $1 AND {order} <= $2");
-        if self.context.db.patient().fetch_one::<i64>(&count, params![self.site, after]).await? > seen {
-            self.problem(format!("{table}: a record was added"));
         }
         self.found.records += seen as u64;
         Ok(previous.sequence)
