@@ -50,7 +50,7 @@ impl Command {
             Self::Apply { paths, remote } => apply(read_descriptions(paths)?, &remote),
             Self::Resume { site, remote } => remote.call(async |hub| {
                 SiteServiceClient::new(hub).resume_site(ResumeSiteRequest { site_id: site.clone() }).await?;
-                table::tell!("{site}: going on; its alarm clears once it has caught up");
+                table::tell!("{site}: what cannot be used may now be given up. If its alarm has not cleared in a minute or two, its cause still has to be mended");
                 Ok(())
             }),
             Self::List(listing) => list(listing),

@@ -129,7 +129,7 @@ def test_a_site_that_moves_leaves_its_old_customers_tokens_and_recipients(centre
 
     moved = north.description.replace('"old"', '"new"')
     notes = centre.client().call("SiteService.ApplySite", description=moved).notes
-    assert len(notes) == len(people) + 2
+    assert len(notes) == len(people) + 3 and sum("still works" in note for note in notes) == 1
     for client in people:
         assert client.refusal("SiteService.GetSite", site_id="north")[0] == StatusCode.UNAUTHENTICATED
     assert [site.site_id for site in both.call("SiteService.ListSites").sites] == ["north_2"]
@@ -155,7 +155,8 @@ def test_no_token_can_act_under_another_s_name(centre):
     kim, _ = token(site.client, "kim", "ROLE_ADMIN")
     assert (name_of(site.client), name_of(kim)) == ("admin", "kim")
     cyrillic = "\u0430dmin"
-    for issuer, holder in [(kim, "admin"), (kim, cyrillic), (site.client, "admin"), (site.client, "vocfleet")]:
+    by_the_fleet_s_admin = [(site.client, name) for name in ["Admin", "vocfleet", "admin (token 0123456789abcdef)"]]
+    for issuer, holder in [(kim, "admin"), (kim, cyrillic), *by_the_fleet_s_admin]:
         client, token_id = token(issuer, holder)
         assert name_of(client) == f"{holder} (token {token_id})"
         successor = client.call("AccessService.RotateToken")

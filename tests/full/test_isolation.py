@@ -1,10 +1,12 @@
 """A site that fails is set aside alone, and once mended ends up with what an untroubled twin has."""
 
 import time
+import urllib.parse
+import urllib.request
 
 from grpc import StatusCode
 from support.centre import Distributed
-from support.plain_site import PlainSite
+from support.plain_site import PlainSite, plant_values
 from support.program import eventually
 
 HOUR = 3600
@@ -95,6 +97,8 @@ def test_rows_that_the_database_refuses(centre, pb):
     mends.append(refuse_rows(centre, "stage_states"))
     twins.push(1)
     assert twins.alarm("calibration").severity == pb.SEVERITY_CRITICAL
+    eventually(lambda: "rotor" in twins.frail.call("LiveService.GetSiteStatus").status.stale_ids)
+    assert ",incomplete," in centre.cli.run("report", "get", "--site", "frail")
     twins.assert_hale_site_goes_on(pb)
     for mend in mends:
         centre.sql(mend)
@@ -129,10 +133,38 @@ def test_a_description_that_cannot_be_read(whole, pb):
     code, message = twins.frail.client.refusal("IngestService.PushScans", site_id="frail")
     assert code == StatusCode.FAILED_PRECONDITION and "must be applied anew" in message
 
+    console = urllib.request.build_opener(urllib.request.HTTPCookieProcessor())
+    form = urllib.parse.urlencode({"token": whole.token}).encode()
+    console.open(urllib.request.Request(f"{whole.url}/sign-in", form, {"origin": whole.url}))
+    assert "<textarea" in console.open(f"{whole.url}/sites/frail/setup").read().decode()
+
     whole.apply(twins.frail.description)
     eventually(lambda: not whole.open_alarms("site_set_aside"))
     twins.push(1)
     twins.frail.wait_for_readings()
+
+
+def test_a_plant_whose_model_is_damaged_is_not_moved_until_it_is_uploaded_again(whole, pb):
+    whole.expects_failures = True
+    site = PlainSite(whole, "frail")
+    site.train()
+    model_id = site.set_mode("CLOSED_LOOP").model_id
+    move = site.next_move()
+    file = site.call("ModelService.GetModel", model_id=model_id).file
+    whole.stop()
+    whole.sql("UPDATE model_files SET file = substr(file, 1, 100)")
+    whole.restart()
+    site.call("IngestService.PushPlantState", states=[{"values": plant_values(9, 10)}])
+    assert "upload its file again" in eventually(lambda: whole.open_alarms("site_set_aside"))[0].message
+    assert (
+        "set aside" in site.client.refusal("OptimizerService.ClaimAdvice", site_id="frail", advice_id=move.advice_id)[1]
+    )
+    assert site.client.refusal("ModelService.GetModel", site_id="frail", model_id=model_id)[0] == StatusCode.DATA_LOSS
+
+    site.call("ModelService.UploadModel", file=file)
+    eventually(lambda: not whole.open_alarms("site_set_aside"))
+    assert site.set_mode("CLOSED_LOOP").mode == pb.PLANT_MODE_CLOSED_LOOP
+    site.call("OptimizerService.ClaimAdvice", advice_id=site.next_move().advice_id)
 
 
 def test_an_admin_can_give_up_states_that_are_beyond_mending(whole):
@@ -145,7 +177,7 @@ def test_an_admin_can_give_up_states_that_are_beyond_mending(whole):
     eventually(lambda: not whole.open_alarms("site_set_aside"))
     twins.push(1)
     twins.frail.wait_for_readings()
-    assert "could not be used" in whole.cli.run("site", "events", "frail")
+    assert "cannot be used" in whole.cli.run("site", "events", "frail")
     whole.stop()
     whole.restart()
     whole.cli.run("verify", "--site", "frail")

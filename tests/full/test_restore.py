@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from grpc import StatusCode
 from support.centre import Distributed
-from support.plain_site import PlainSite, plant_values
+from support.plain_site import PlainSite
 from support.program import eventually
 from support.servers import Postgres
 
@@ -21,16 +21,7 @@ class Story:
         self.site.set_mode("CLOSED_LOOP")
         self.token = centre.cli.run("token", "create", "kim", "--role", "operator", "--site", "north").strip()
         self.token_id = centre.client(self.token).call("AccessService.GetCaller").token.token_id
-        self.move = self.next_move()
-
-    def next_move(self):
-        self.site.call("IngestService.PushPlantState", states=[{"values": plant_values(9, 10)}])
-
-        def latest_if_a_move():
-            advice = self.site.client.records("Advice", "north")[-1]
-            return advice.apply_through and advice.expected_saving and advice
-
-        return eventually(latest_if_a_move)
+        self.move = self.site.next_move()
 
     def go_on_after_the_backup(self):
         self.site.set_mode("OFF")
@@ -49,7 +40,7 @@ class Story:
         claim = {"site_id": "north", "advice_id": self.move.advice_id}
         eventually(lambda: site.client.refusal("OptimizerService.ClaimAdvice", **claim)[1].count("withdrawn"))
         [alarm] = eventually(lambda: centre.open_alarms("backup_restored"))
-        assert alarm.severity == self.pb.SEVERITY_CRITICAL and f"{self.token_id} (kim)" in alarm.message
+        assert alarm.severity == self.pb.SEVERITY_CRITICAL and f"{self.token_id} (kim, operator)" in alarm.message
         eventually(lambda: self.mode() == self.pb.PLANT_MODE_ADVISE)
         assert "restored" in eventually(lambda: centre.open_alarms("optimizer_handed_over"))[0].message
         assert centre.sql("SELECT count(*) FROM restores") == [["1"]]
@@ -66,7 +57,7 @@ class Story:
         assert not centre.open_alarms("backup_restored")
 
         site.set_mode("CLOSED_LOOP")
-        site.call("OptimizerService.ClaimAdvice", advice_id=self.next_move().advice_id)
+        site.call("OptimizerService.ClaimAdvice", advice_id=site.next_move().advice_id)
 
 
 @pytest.mark.parametrize("way", ["as documented", "over the file", "the whole directory"])

@@ -1,5 +1,7 @@
 //! Sites that a stage has failed on, as rows.
 
+use std::fmt;
+
 use domain::Micros;
 use store::{Db, Transaction, params};
 use tonic::Status;
@@ -34,16 +36,11 @@ impl SetAside {
         db.fetch("SELECT {columns} FROM set_aside WHERE stage = $1 AND shard = $2", params![stage, shard]).await
     }
 
-    /// Fails with the cause if one of `stages` has set the site aside.
-    pub async fn require_none(db: &Db, stages: &[&str], site_id: &str) -> Result<(), Status> {
-        let sql = "SELECT {columns} FROM set_aside WHERE site_id = $1";
+    /// The first of `stages` that has set the site aside.
+    pub async fn by_any(db: &Db, stages: &[&str], site_id: &str) -> store::Result<Option<Self>> {
+        let sql = "SELECT {columns} FROM set_aside WHERE site_id = $1 ORDER BY stage";
         let rows: Vec<Self> = db.fetch(sql, params![site_id]).await?;
-        match rows.iter().find(|row| stages.contains(&row.stage.as_str())) {
-            Some(Self { stage, cause, .. }) => {
-                Err(Status::failed_precondition(format!("site {site_id:?} is set aside by {stage}: {cause}")))
-            }
-            None => Ok(()),
-        }
+        Ok(rows.into_iter().find(|row| stages.contains(&row.stage.as_str())))
     }
 
     /// Lets the stages give up what they cannot use of a site. Says whether any has set it aside.
@@ -61,6 +58,12 @@ impl SetAside {
     pub(crate) async fn delete(&self, tx: &mut Transaction) -> store::Result<()> {
         let delete = "DELETE FROM set_aside WHERE stage = $1 AND shard = $2 AND site_id = $3";
         tx.execute(delete, params![&self.stage, self.shard, &self.site_id]).await.map(drop)
+    }
+}
+
+impl fmt::Display for SetAside {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "site {:?} is set aside by {}: {}", self.site_id, self.stage, self.cause)
     }
 }
 

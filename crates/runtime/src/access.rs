@@ -108,7 +108,7 @@ impl Caller {
     }
 }
 
-pub(crate) fn role_name(role: Role) -> String {
+pub fn role_name(role: Role) -> String {
     role.as_str_name().trim_start_matches("ROLE_").to_lowercase()
 }
 

@@ -21,7 +21,7 @@ mod tls;
 pub mod tokens;
 mod work;
 
-pub use access::{Action, CONTINUAL_LEARNING, Caller, SYSTEM, Scope};
+pub use access::{Action, CONTINUAL_LEARNING, Caller, SYSTEM, Scope, role_name};
 pub use context::{Context, Deployment};
 pub use models::{ModelFile, ModelKind, Models};
 pub use peers::{Peer, Peers};

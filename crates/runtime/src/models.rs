@@ -80,7 +80,11 @@ impl Models {
         let sql =
             "SELECT {columns} FROM model_files JOIN site_models USING (model_id) WHERE site_id = $1 AND model_id = $2";
         let row = self.db.fetch_optional(sql, params![site_id, id]).await?;
-        row.ok_or_else(|| Status::not_found(format!("site {site_id:?} has no model {id:?}")))
+        let row: ModelFile = row.ok_or_else(|| Status::not_found(format!("site {site_id:?} has no model {id:?}")))?;
+        if modelfile::id(&row.file) != id {
+            return Err(Status::data_loss(format!("the stored copy of model {id} is damaged; upload its file again")));
+        }
+        Ok(row)
     }
 
     /// The ID of the model in force for a point, bed or plant. A stage follows the events instead.

@@ -201,17 +201,12 @@ impl Sites {
                 Ok(site)
             }
             Err(cause) => {
-                let site = self.without_parts(id).await?;
+                let sql = "SELECT {columns} FROM sites WHERE site_id = $1";
+                let Listed { group_id, name, simulated } = self.db.fetch_one(sql, params![&id]).await?;
+                let site = Site::without_parts(id, name, group_id, simulated);
                 Ok(Arc::new(AppliedSite { site, revision, applied, description, unreadable: Some(cause.to_string()) }))
             }
         }
-    }
-
-    /// Enough of a site for lists, scopes and alarms to go on working.
-    async fn without_parts(&self, id: String) -> Result<Site, Status> {
-        let listed: Listed = self.db.fetch_one("SELECT {columns} FROM sites WHERE site_id = $1", params![&id]).await?;
-        let blank = Site::from_stored("id = ''").expect("an ID is all that a site needs");
-        Ok(Site { id, name: listed.name, group: listed.group_id, simulated: listed.simulated, ..blank })
     }
 
     /// Up to `limit` sites within a scope and, unless that is empty, a group, by ID from just after `after`.

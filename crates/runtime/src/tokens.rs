@@ -79,39 +79,50 @@ pub async fn grant(tx: &mut Transaction, who: &str, secret: &str, grant: Grant<'
 /// every site is trusted with names.
 pub async fn mark_if_ambiguous(tx: &mut Transaction, token_id: &str, issuer: &Caller) -> store::Result<()> {
     let mark = "INSERT INTO ambiguous_tokens (family) SELECT family FROM tokens AS fresh WHERE token_id = $1
-                AND ($2 OR holder IN ($3, $4) OR EXISTS (
-                    SELECT 1 FROM tokens WHERE holder = fresh.holder
+                AND ($2 OR lower(holder) IN ($3, $4) OR lower(holder) LIKE '%(token %' OR EXISTS (
+                    SELECT 1 FROM tokens WHERE lower(holder) = lower(fresh.holder)
                     AND (role <> fresh.role OR group_ids <> fresh.group_ids OR site_ids <> fresh.site_ids)
                 )) ON CONFLICT DO NOTHING";
     tx.execute(mark, params![token_id, !issuer.scope.is_everything(), SYSTEM, CONTINUAL_LEARNING]).await.map(drop)
 }
 
-/// Takes a site out of each token that names it, but for its gateways', and gives their holders. A token that is left
-/// with nothing is revoked.
-pub async fn withdraw_site(tx: &mut Transaction, who: &str, site_id: &str) -> store::Result<Vec<String>> {
+/// The tokens that named a site.
+#[derive(Default)]
+pub struct Withdrawal {
+    pub ended: Vec<Caller>,
+    pub gateways: Vec<Caller>,
+}
+
+/// Takes a site out of each token that names it, but for its gateways'. A token that is left with nothing is revoked.
+pub async fn withdraw_site(tx: &mut Transaction, who: &str, site_id: &str) -> store::Result<Withdrawal> {
     let sql = format!(
-        "SELECT {{columns}} FROM tokens WHERE site_ids LIKE $1 AND role <> $2 AND revoked IS NULL ORDER BY token_id {}",
+        "SELECT {{columns}} FROM tokens WHERE site_ids LIKE $1 AND revoked IS NULL ORDER BY token_id {}",
         tx.for_update()
     );
-    let mut holders = Vec::new();
-    for token in tx.fetch::<StoredToken>(&sql, params![format!("%{site_id}%"), Role::Gateway.as_str_name()]).await? {
-        let Caller { token_id, holder, mut scope, .. } = Caller::from(token);
-        if !scope.sites.iter().any(|own| own == site_id) {
+    let mut withdrawal = Withdrawal::default();
+    for token in tx.fetch::<StoredToken>(&sql, params![format!("%{site_id}%")]).await? {
+        let mut token = Caller::from(token);
+        if !token.scope.sites.iter().any(|own| own == site_id) {
             continue;
         }
-        scope.sites.retain(|own| own != site_id);
+        if token.role == Role::Gateway {
+            withdrawal.gateways.push(token);
+            continue;
+        }
+        token.scope.sites.retain(|own| own != site_id);
+        let token_id = &token.token_id;
         // An empty scope would stand for every site.
-        if scope.is_everything() {
-            revoke(tx, who, Revoke::WithItsSite(&token_id)).await?;
+        if token.scope.is_everything() {
+            revoke(tx, who, Revoke::WithItsSite(token_id)).await?;
         } else {
             let narrow = "UPDATE tokens SET site_ids = $1 WHERE token_id = $2";
-            tx.execute(narrow, params![scope.sites.join(" "), &token_id]).await?;
+            tx.execute(narrow, params![token.scope.sites.join(" "), token_id]).await?;
             let summary = "took a site that moved to another group out of a token";
-            audit::log(tx, audit::Change { who, site_id, token_id: &token_id, summary }).await?;
+            audit::log(tx, audit::Change { who, site_id, token_id, summary }).await?;
         }
-        holders.push(holder);
+        withdrawal.ended.push(token);
     }
-    Ok(holders)
+    Ok(withdrawal)
 }
 
 pub enum Revoke<'a> {

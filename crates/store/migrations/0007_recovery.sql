@@ -31,9 +31,9 @@ CREATE TABLE restores (
 
 -- Tokens whose holder's name could pass for somebody else's. Their acts carry the token's ID too.
 CREATE TABLE ambiguous_tokens (family TEXT PRIMARY KEY);
-CREATE INDEX tokens_by_holder ON tokens (holder);
+CREATE INDEX tokens_by_holder ON tokens (lower(holder));
 INSERT INTO ambiguous_tokens (family) SELECT DISTINCT family FROM tokens AS later
-WHERE holder IN ('vocfleet', 'continual learning') OR EXISTS (
-    SELECT 1 FROM tokens WHERE holder = later.holder AND created < later.created
+WHERE lower(holder) IN ('vocfleet', 'continual learning') OR lower(holder) LIKE '%(token %' OR EXISTS (
+    SELECT 1 FROM tokens WHERE lower(holder) = lower(later.holder) AND created < later.created
     AND (role <> later.role OR group_ids <> later.group_ids OR site_ids <> later.site_ids)
 );

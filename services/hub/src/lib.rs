@@ -23,13 +23,12 @@ pub use forward::forward;
 pub fn start(context: &Context, routes: &mut Routes, model_kinds: &'static [ModelKind]) -> anyhow::Result<()> {
     context.read_sites_ahead();
     retention::start(context)?;
-    let view = live::View::start(context);
     let models = ModelServiceServer::new(models::Models { context: context.clone(), kinds: model_kinds });
     routes
         .add_service(SiteServiceServer::new(sites::Sites(context.clone())))
         .add_service(AccessServiceServer::new(access::Access(context.clone())))
         .add_service(models.max_decoding_message_size(api::MAX_FILE_MESSAGE_BYTES))
         .add_service(IngestServiceServer::new(ingest::Ingest::start(context)))
-        .add_service(LiveServiceServer::new(live::Live { context: context.clone(), view }));
+        .add_service(LiveServiceServer::new(live::Live::start(context)));
     Ok(())
 }

@@ -86,7 +86,10 @@ impl Sites {
         append.tx.insert("site_revisions", vec![stored]).await?;
         let notes =
             if has_moved { moved::end_old_access(&mut append.tx, &caller.who, &site.id).await? } else { Vec::new() };
-        let summary = format!("applied revision {revision} of the site's description");
+        let mut summary = format!("applied revision {revision} of the site's description");
+        if has_moved {
+            summary += &format!(", which moves it to group {}", site.group);
+        }
         let kind = event::Kind::SiteApplied(SiteApplied { revision });
         append
             .event(NewEvent { who: &caller.who, site_id: &site.id, subject_id: "", effective: None, summary, kind })
@@ -123,7 +126,7 @@ impl SiteService for Sites {
             site_id: &site.id,
             subject_id: "",
             effective: None,
-            summary: "let the site go on without the records and states that could not be used".to_owned(),
+            summary: "allowed the centre to give up records and states of the site that cannot be used".to_owned(),
             kind: event::Kind::SiteResumed(SiteResumed {}),
         };
         let event = append.event(resumed).await?;

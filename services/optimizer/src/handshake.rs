@@ -7,12 +7,16 @@ use api::{
     v1::{self, ControlPath, PlantMode, Role, event},
 };
 use domain::{Micros, time::now};
-use pipeline::{Append, Cursor, Entry, NewEvent, history};
+use pipeline::{Append, Cursor, Entry, NewEvent, SetAside, history};
 use runtime::{Caller, Context};
 use store::{Transaction, params};
 use tonic::Status;
 
-use crate::restore;
+use crate::{
+    restore,
+    stage::{self, Advising},
+    switches,
+};
 
 /// Where in the journal the advice was made, which is where to find it again. The time sets it apart from what stood
 /// there before a backup was restored.
@@ -114,10 +118,19 @@ pub async fn claim(context: &Context, caller: &Caller, asked: &v1::ClaimAdviceRe
     let v1::ClaimAdviceRequest { site_id, advice_id } = asked;
     let found = Found::by_id(context, site_id, advice_id).await?;
     restore::require_made_since(context, &found.advice).await?;
+    // Nobody would watch the move, or withdraw it.
+    if let Some(aside) = SetAside::by_any(&context.db, &[stage::NAME], site_id).await? {
+        return Err(Status::failed_precondition(aside.to_string()));
+    }
+    let plant_id = &found.advice.plant_id;
+    let plants = pipeline::checkpointed_state::<Advising>(context, stage::NAME, site_id).await?;
+    let applied_event = plants.get(plant_id).map_or(0, |plant| plant.event_id);
     let mut tx = context.db.begin().await?;
     once(step(&mut tx, caller, site_id, advice_id, "claimed").await?, "claimed or reported")?;
     found.require_a_move()?;
     refuse_if(found.latest.advice_id != *advice_id, "newer advice has replaced it")?;
+    let is_switched = switches::is_waiting(&mut tx, site_id, plant_id, applied_event).await?;
+    refuse_if(is_switched, "the plant's mode has just been switched")?;
     match (found.advice.apply_through(), caller.role) {
         (ControlPath::Unspecified, _) => refuse_if(true, "it is only advice: the plant is not in closed loop")?,
         (ControlPath::Gateway, role) => refuse_if(role == Role::Scada, "the gateway is to apply it")?,

@@ -7,6 +7,7 @@ mod rows;
 mod savings;
 mod service;
 mod stage;
+mod switches;
 mod wire;
 
 use std::{sync::Arc, time::Duration};

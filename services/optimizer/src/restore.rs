@@ -2,15 +2,14 @@
 
 use std::time::Duration;
 
-use api::{
-    Message,
-    v1::{Advice, Event, PlantMode, PlantModeSet, event},
-};
+use api::v1::{Advice, PlantMode, PlantModeSet, event};
 use domain::time::now;
 use pipeline::{Append, NewEvent};
 use runtime::{Context, Restore, SYSTEM, Scope};
 use store::params;
 use tonic::Status;
+
+use crate::switches::{self, Switch};
 
 const CAUSE: &str = "the database was restored from a backup";
 
@@ -51,22 +50,15 @@ async fn end_closed_loops(context: &Context) -> anyhow::Result<()> {
 /// Leaves alone a plant whose mode has been set since the audit entry `restored_at`.
 async fn end_at_site(context: &Context, site_id: &str, restored_at: i64) -> anyhow::Result<()> {
     let mut append = Append::begin(context, &[site_id]).await?;
-    let last_switches = "SELECT message FROM events WHERE event_id IN (
-                             SELECT MAX(event_id) FROM events WHERE site_id = $1 AND summary LIKE 'switched plant %'
-                             GROUP BY subject_id
-                         ) AND event_id < $2";
-    for message in append.tx.fetch::<Vec<u8>>(last_switches, params![site_id, restored_at]).await? {
-        let Ok(Event { subject_id, kind: Some(event::Kind::PlantModeSet(set)), .. }) = Event::decode(&*message) else {
-            continue;
-        };
-        if set.mode() == PlantMode::ClosedLoop {
+    for Switch { event_id, plant_id, mode } in switches::latest(&mut append.tx, site_id).await? {
+        if mode == PlantMode::ClosedLoop && event_id < restored_at {
             let advise = PlantModeSet { mode: PlantMode::Advise.into(), cause: CAUSE.to_owned(), ..Default::default() };
             let switch = NewEvent {
                 who: SYSTEM,
                 site_id,
-                subject_id: &subject_id,
+                subject_id: &plant_id,
                 effective: None,
-                summary: format!("switched plant {subject_id} to advise, as {CAUSE}"),
+                summary: switches::summary(&plant_id, &format!("to advise, as {CAUSE}")),
                 kind: event::Kind::PlantModeSet(advise),
             };
             append.event(switch).await?;

@@ -19,7 +19,7 @@ use crate::{
     planners::Planners,
     savings,
     stage::{self, Advising},
-    wire,
+    switches, wire,
 };
 
 /// A solve over this few setpoints takes less time than a change of threads would add to it.
@@ -35,11 +35,10 @@ impl Optimizer {
     async fn status(&self, site: &AppliedSite, plant: &Plant, event_id: i64) -> Result<PlantStatus, Status> {
         for _ in 0..300 {
             // Its stored state is from before the failure, and would show a mode that is not at work.
-            SetAside::require_none(&self.context.db, &[stage::NAME], &site.id).await.map_err(|refusal| {
-                let recorded =
-                    if event_id > 0 { "the switch is recorded, and takes effect once this is mended: " } else { "" };
-                Status::new(refusal.code(), format!("{recorded}{}", refusal.message()))
-            })?;
+            if let Some(aside) = SetAside::by_any(&self.context.db, &[stage::NAME], &site.id).await? {
+                let recorded = if event_id > 0 { "the switch is recorded; " } else { "" };
+                return Err(Status::failed_precondition(format!("{recorded}no move is made while {aside}")));
+            }
             let mut state = pipeline::checkpointed_state::<Advising>(&self.context, stage::NAME, &site.id).await?;
             let followed = state.remove(&plant.id).unwrap_or_default();
             if followed.event_id >= event_id {
@@ -148,7 +147,7 @@ impl OptimizerService for Optimizer {
             site_id: &site.id,
             subject_id: &plant.id,
             effective: None,
-            summary: format!("switched plant {} {words}", plant.id),
+            summary: switches::summary(&plant.id, &words),
             kind: event::Kind::PlantModeSet(PlantModeSet {
                 mode: mode.into(),
                 path: path.into(),

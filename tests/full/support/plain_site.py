@@ -79,6 +79,16 @@ class PlainSite:
         """Until there is one for each scan that was sent, and no other."""
         eventually(lambda: self.reading_times() == self.sent)
 
+    def next_move(self) -> Any:
+        """In closed loop: the advice to apply, at a setting that is too dear."""
+        self.call("IngestService.PushPlantState", states=[{"values": plant_values(9, 10)}])
+
+        def latest_if_a_move() -> Any:
+            advice = self.client.records("Advice", self.id)[-1]
+            return advice.apply_through and advice.expected_saving and advice
+
+        return eventually(latest_if_a_move)
+
     def set_mode(self, mode: str) -> Any:
         path = "CONTROL_PATH_SCADA" if mode == "CLOSED_LOOP" else "CONTROL_PATH_UNSPECIFIED"
         return self.call("OptimizerService.SetPlantMode", mode=f"PLANT_MODE_{mode}", path=path).status

@@ -115,6 +115,12 @@ impl Site {
         Ok(site)
     }
 
+    /// What stands for a site whose stored description cannot be read, so that lists, scopes and alarms go on working.
+    pub fn without_parts(id: String, name: String, group: String, simulated: bool) -> Self {
+        let blank = Self::from_stored("id = ''").expect("an ID is all that a site needs");
+        Self { id, name, group, simulated, ..blank }
+    }
+
     /// An IANA name, or an offset.
     pub fn timezone_name(&self) -> String {
         jiff::fmt::temporal::DateTimePrinter::new().time_zone_to_string(&self.timezone).unwrap_or_default()

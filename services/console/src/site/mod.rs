@@ -62,8 +62,12 @@ impl FromRequestParts<Console> for Visit {
 
 impl Visit {
     async fn new(user: User, site_id: String, done: Done) -> Result<Self, Failure> {
-        let description = user.api.sites().get_site(v1::GetSiteRequest { site_id }).await?.into_inner().description;
-        let site = Site::from_stored(&description).map_err(|cause| Status::internal(cause.to_string()))?;
+        let found = user.api.sites().get_site(v1::GetSiteRequest { site_id }).await?.into_inner();
+        let description = found.description;
+        let v1::Site { site_id, name, group_id, simulated, .. } = found.site.unwrap_or_default();
+        // Its alarm says why it cannot be read, and Setup is where it is mended.
+        let site =
+            Site::from_stored(&description).unwrap_or_else(|_| Site::without_parts(site_id, name, group_id, simulated));
         Ok(Self { user, site, description, done })
     }
 

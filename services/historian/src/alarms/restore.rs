@@ -5,7 +5,7 @@ use std::time::Duration;
 use api::v1::Role;
 use domain::time::{now, timestamp};
 use emissions::alarm::{BACKUP_RESTORED, Change};
-use runtime::{Caller, Context, Restore, SYSTEM, tokens::StoredToken};
+use runtime::{Caller, Context, Restore, SYSTEM, role_name, tokens::StoredToken};
 use store::params;
 
 use super::Recorder;
@@ -24,7 +24,8 @@ async fn report(context: &Context, recorder: Recorder) -> store::Result<()> {
     };
     let message = format!(
         "the database was restored from a backup whose last change was at {:.0}. What people did after that is gone, \
-         and closed loops have gone back to advise. A token that was revoked since works again, so review {}",
+         and closed loops have gone back to advise. A token that was revoked since works again: end it with \
+         `vocfleet token revoke ID`, and then acknowledge this alarm. These work: {}",
         timestamp(restore.last_change),
         tokens_to_review(context, &restore).await?
     );
@@ -44,10 +45,10 @@ async fn tokens_to_review(context: &Context, restore: &Restore) -> store::Result
     let others = tokens.len().saturating_sub(MOST_TOKENS_NAMED);
     let mut names = Vec::new();
     for token in tokens.into_iter().take(MOST_TOKENS_NAMED).map(Caller::from) {
-        names.push(format!("{} ({})", token.token_id, token.holder));
+        names.push(format!("{} ({}, {})", token.token_id, token.holder, role_name(token.role)));
     }
     if others > 0 {
         names.push(format!("and {others} more in `vocfleet token list`"));
     }
-    Ok(format!("these: {}", names.join(", ")))
+    Ok(names.join(", "))
 }

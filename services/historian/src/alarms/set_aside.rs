@@ -61,5 +61,10 @@ fn message(rows: &[SetAside]) -> String {
     }
     let causes: Vec<_> =
         stages_by_cause.iter().map(|(cause, stages)| format!("{}: {cause}", stages.join(", "))).collect();
-    format!("its data is kept, and is worked through once this is mended. {}", causes.join("; "))
+    format!(
+        "{}. The site's data is kept, and is worked through once this is mended; `vocfleet site resume {}` gives up \
+         what cannot be",
+        causes.join("; "),
+        rows[0].site_id
+    )
 }

@@ -61,6 +61,11 @@ impl Retention {
     }
 }
 
+/// When the last of a site's rows that retention has removed from a table was written.
+pub async fn removed_up_to(context: &Context, site_id: &str, chained: Chained) -> store::Result<Option<Micros>> {
+    Ok(ledger::anchors(context, site_id).await?.get(&chained.table()).map(|anchor| anchor.last.written()))
+}
+
 async fn leave_anchor(
     context: &Context,
     chained: Chained,

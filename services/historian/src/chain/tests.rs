@@ -6,6 +6,7 @@ use runtime::{AppliedSite, Context, Deployment};
 use store::{Db, params};
 
 use super::{retention::Retention, verify::verify, *};
+use crate::reports;
 
 struct Books {
     context: Context,
@@ -66,6 +67,13 @@ async fn retention_leaves_an_anchor_from_which_the_rest_is_still_checked() {
     assert!(found.anchors[1].starts_with("hour_averages: retention removed the first 2,"), "{found:?}");
     assert!(found.anchors[0].starts_with("ledger: retention removed the first 1,"), "{found:?}");
     assert_eq!(books.context.db.fetch_rows("SELECT 1 FROM hour_averages", params![]).await.unwrap().len(), 6);
+
+    let issue = async |years_ago: i64| {
+        let month = emissions::Month::of(now() - years_ago * 365 * DAY, &books.site.timezone).to_string();
+        reports::issue(&books.context, &reports::Owner::of_site(books.site.clone()), &month, "test").await
+    };
+    assert!(issue(6).await.unwrap_err().message().contains("retention has removed hour averages"));
+    issue(2).await.unwrap();
 
     books.run("DELETE FROM hour_averages WHERE sequence = 3").await;
     assert_eq!(books.check("").await.problems, ["hour_averages: record 3 was removed"]);

@@ -105,6 +105,9 @@ pub fn of(month: &SiteMonth) -> Vec<Figure> {
         .noted("timezone", None, "", &site.timezone_name())
         .noted("data", None, "", if site.simulated { "simulated" } else { "measured" })
         .noted("until", None, "", &local(month.span.end, &site.timezone));
+    if let Some(gap) = &month.incomplete {
+        sheet.section("", "site", None).noted("incomplete", None, "", gap);
+    }
     month.points.iter().for_each(|point| sheet.point(point));
     for (name, events) in [("filter", &month.filter_events), ("event", &month.other_events)] {
         for event in events {

@@ -13,12 +13,16 @@ use emissions::{
     report::{PointMonth, Stored},
 };
 use jiff::tz::TimeZone;
-use runtime::{AppliedSite, Context};
+use pipeline::SetAside;
+use runtime::{AppliedSite, Context, Peer};
 use store::{Db, params};
 use tonic::Status;
 
 use super::past::Past;
-use crate::averages::{Revision, Selection, monitored_since};
+use crate::{
+    averages::{self, Revision, Selection, monitored_since},
+    chain::{Chained, retention},
+};
 
 /// An hour is in the database this long after its end.
 const STORED_WITHIN: Micros = 4 * MINUTE;
@@ -29,6 +33,8 @@ pub struct SiteMonth {
     /// The month, or as much of it as has passed.
     pub span: Span,
     pub whole_month: bool,
+    /// Why averages are missing that the month has, or had.
+    pub incomplete: Option<String>,
     pub points: Vec<PointSection>,
     /// What was recorded for the beds.
     pub filter_events: Vec<Event>,
@@ -119,7 +125,17 @@ impl SiteMonth {
             .retain(|e| e.subject_id.is_empty() || points.iter().any(|section| section.point.id == e.subject_id));
         mark_withdrawn(db, &site.id, &mut filter_events).await?;
         let savings = savings(db, &site.id, span).await?;
-        Ok(Self { site: site.clone(), span, whole_month: span == whole, points, filter_events, other_events, savings })
+        let incomplete = why_incomplete(context, site, whole).await?;
+        Ok(Self {
+            site: site.clone(),
+            span,
+            whole_month: span == whole,
+            incomplete,
+            points,
+            filter_events,
+            other_events,
+            savings,
+        })
     }
 }
 
@@ -192,6 +208,23 @@ impl PointSection {
     pub fn unit(&self) -> String {
         self.measure.label()
     }
+}
+
+async fn why_incomplete(context: &Context, site: &AppliedSite, month: Span) -> store::Result<Option<String>> {
+    if let Some(aside) = SetAside::by_any(&context.db, &[Peer::Calibration.name(), averages::STAGE], &site.id).await? {
+        return Ok(Some(aside.to_string()));
+    }
+    let mut needed = vec![Period::Hour];
+    if site.points.iter().any(|point| point.limit(Period::Minute).is_some()) {
+        needed.push(Period::Minute);
+    }
+    for period in needed {
+        let removed_up_to = retention::removed_up_to(context, &site.id, Chained::Averages(period)).await?;
+        if removed_up_to.is_some_and(|written| written >= month.start) {
+            return Ok(Some(format!("retention has removed {} averages of site {:?}", period.as_str(), site.id)));
+        }
+    }
+    Ok(None)
 }
 
 /// One limit differs from itself in the last digits once it has been through another unit.

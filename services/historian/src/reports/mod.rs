@@ -13,7 +13,6 @@ use emissions::{
     Month,
     report::{Figure, differences},
 };
-use pipeline::SetAside;
 use runtime::{AppliedSite, Caller, Context, audit};
 use store::params;
 use tonic::Status;
@@ -47,6 +46,11 @@ impl Owner {
             return Err(request::invalid("name either a site or a group"));
         }
         Ok(Self { scope, sites })
+    }
+
+    #[cfg(test)]
+    pub fn of_site(site: Arc<AppliedSite>) -> Self {
+        Self { scope: v1::ReportScope { site_id: site.id.clone(), group_id: String::new() }, sites: vec![site] }
     }
 
     fn is_group(&self) -> bool {
@@ -174,15 +178,15 @@ pub async fn issue(
     let (month, key) = (owner.month(month)?, owner.key());
     let ends = owner.sites.iter().map(|site| (site.id.as_str(), month.span(&site.timezone).end)).collect();
     pipeline::wait_for_scans(context, crate::averages::STAGE, &ends).await?;
-    for site in &owner.sites {
-        SetAside::require_none(&context.db, &["calibration", crate::averages::STAGE], &site.id).await?;
-    }
     let last = "SELECT {columns} FROM reports WHERE site_id = $1 AND month = $2 ORDER BY revision DESC LIMIT 1";
     let last: Option<StoredReport> = context.db.fetch_optional(last, params![&key, month.to_string()]).await?;
     let (last, packed) = last.map(|last| (owner.describe(last.listed()), last.figures)).unzip();
     let before = aside(move || packed.as_deref().map(unpack_figures).transpose()).await?;
 
     let mut report = Report::draft(context, owner, month).await?;
+    if let Some(gap) = report.sites.iter().find_map(|site| site.incomplete.as_ref()) {
+        return Err(Status::failed_precondition(format!("the report would be incomplete: {gap}")));
+    }
     let changes = before.as_ref().map(|before| differences(before, &report.figures).len() as u32);
     if changes == Some(0) {
         return Ok(v1::IssueReportResponse { report: last, issued: false });

@@ -84,6 +84,7 @@ fn site(month: &SiteMonth, in_group: bool) -> Markup {
     html! {
         @if in_group { h2 { (site_name(month)) } }
         p { "Site " (site.id) " of group " (site.group) ". Times are in " (site.timezone_name()) "." }
+        @if let Some(gap) = &month.incomplete { p.notice { "The figures are incomplete: " (gap) "." } }
         @if !month.whole_month { p.notice { "The figures reach only to " (local(month.span.end, zone)) "." } }
         @for section in &month.points {
             @let title = format!("{} {}", if section.point.side == Side::Inlet { "Inlet" } else { "Outlet" }, section.point.id);

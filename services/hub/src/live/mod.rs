@@ -1,6 +1,7 @@
 //! The three answers as they are now, and as they are made.
 
 mod feed;
+mod set_aside;
 mod subscriber;
 mod view;
 
@@ -19,16 +20,22 @@ use pipeline::{Kind, Record, archive::CLOCK_TOLERANCE, shard_of};
 use runtime::{Action, AppliedSite, Caller, Context};
 use tonic::{Request, Response, Status};
 
-pub use view::View;
+use set_aside::Stopped;
+use view::View;
 
 const STALE_AFTER: Micros = 5 * MINUTE;
 
 pub struct Live {
-    pub context: Context,
-    pub view: Arc<View>,
+    context: Context,
+    view: Arc<View>,
+    stopped: Stopped,
 }
 
 impl Live {
+    pub fn start(context: &Context) -> Self {
+        Self { context: context.clone(), view: View::start(context), stopped: Stopped::start(context) }
+    }
+
     fn status(&self, site: &AppliedSite, left_out: &[Kind]) -> SiteStatus {
         let mut status = SiteStatus { site: Some(site.describe()), ..Default::default() };
         self.view.visit_latest(shard_of(&self.context, &site.id), &site.id, |entry| {
@@ -53,6 +60,11 @@ impl Live {
                 .iter()
                 .filter(|bed| site.subject(domain::site::Subject::Point, &bed.outlet) == Ok(&reading.point_id));
             status.stale_ids.extend([&reading.point_id].into_iter().chain(beds.map(|bed| &bed.id)).cloned());
+        }
+        for id in self.stopped.subject_ids(site) {
+            if !status.stale_ids.contains(&id) {
+                status.stale_ids.push(id);
+            }
         }
         status
     }
