@@ -78,12 +78,16 @@ def wait_for_tag(release, tag):
 def test_a_rolling_upgrade_from_the_last_release_and_a_rollback(release, fleet):
     """It ends with a second upgrade, so the tests after it are of this tree."""
 
+    def lasting_secrets():
+        """The servers' own certificates are issued anew. What clients and gateways hold must stay."""
+        return [{key: secret[key] for key in secret.keys() - {"tls.crt", "tls.key"}} for secret in release.secrets()]
+
     def check_running(tag):
         wait_for_tag(release, tag)
         fleet.wait_until_flowing()
-        assert release.secrets() == before
+        assert lasting_secrets() == before
 
-    before = release.secrets()
+    before = lasting_secrets()
     check_running("released")
     release.upgrade("image.tag=dev")
     check_running("dev")
