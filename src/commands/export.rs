@@ -6,7 +6,7 @@ use api::{
 use super::{
     files::OutputFlag,
     remote::{ApiCells, RemoteFlags, each_page, stored_site},
-    site_time::SpanFlags,
+    span::SpanFlags,
 };
 
 #[derive(clap::Args)]

@@ -13,7 +13,7 @@ mod remote;
 mod report;
 mod serve;
 mod site;
-mod site_time;
+mod span;
 mod status;
 mod surrogate;
 mod token;

@@ -14,7 +14,7 @@ use serde_json::json;
 use super::{
     files::{JsonFlag, OutputFlag, TableFlags, progress},
     remote::{ApiCells, RemoteFlags, snake_case, stored_site},
-    site_time::SpanFlags,
+    span::SpanFlags,
     surrogate::{Method, read_records},
 };
 

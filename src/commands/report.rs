@@ -8,7 +8,7 @@ use api::{
 use super::{
     files::OutputFlag,
     remote::{ApiCells, RemoteFlags, each_page, stored_site},
-    site_time::{Span, SpanFlags},
+    span::{Span, SpanFlags},
 };
 
 #[derive(clap::Subcommand)]

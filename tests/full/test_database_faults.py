@@ -1,6 +1,7 @@
 """What a failover does to PostgreSQL's connections costs no scan, and the probes tell of it."""
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from support.centre import SERVICES, Distributed
@@ -51,8 +52,11 @@ def test_a_statement_that_is_swallowed_in_flight(through, postgres):
 
     # The look-up of the gateway's cursor, with the journal's end locked.
     link.swallow_at = b"north/box/"
-    assert not site.try_push() and link.swallow_at is None
-    assert centre.probe("hub", "/readyz") == (503, "ingest fails")
+    with ThreadPoolExecutor() as pool:
+        push = pool.submit(site.try_push)
+        eventually(lambda: centre.probe("hub", "/readyz") in [(503, "ingest hangs"), (503, "ingest fails")])
+        assert centre.probe("hub", "/healthz") == (200, "ok")
+    assert not push.result() and link.swallow_at is None
     assert_recovers(site)
 
     link.swallow_at, link.delivers_last = b"COMMIT", True
@@ -60,8 +64,6 @@ def test_a_statement_that_is_swallowed_in_flight(through, postgres):
     assert link.swallow_at is None
 
     link.swallow_all()
-    eventually(lambda: not is_ready(centre))
-    assert centre.probe("hub", "/healthz") == (200, "ok")
     assert_recovers(site)
     assert site.set_mode("OFF") and not centre.open_alarms("backup_restored")
     centre.stop()

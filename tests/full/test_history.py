@@ -120,15 +120,15 @@ def test_time_out_of_service_is_no_downtime(whole):
 
 
 def test_a_filter_change_that_was_taken_back_is_marked_in_its_month(whole):
-    Stack(whole, "north", site="timezone = 'Asia/Seoul'", point="[[bed]]\nid = 'carbon'\noutlet = 'stack'")
+    Stack(whole, "north", point="[[bed]]\nid = 'carbon'\noutlet = 'stack'")
     for day in ["2026-03-05", "2026-03-20"]:
         whole.cli.run("filter", "change", "--site", "north", "--time", day)
     whole.cli.run("filter", "undo", "--site", "north")
     listed = [(row["time"], row["note"].endswith("(withdrawn by admin)")) for row in march(whole, "filter")]
-    assert listed == [("2026-03-04T15:00:00Z", False), ("2026-03-19T15:00:00Z", True)]
+    assert listed == [("2026-03-05T00:00:00Z", False), ("2026-03-20T00:00:00Z", True)]
 
 
-def test_times_without_an_offset_are_the_site_s(whole):
+def test_a_listing_s_times_without_an_offset_are_the_site_s(whole):
     stack = Stack(whole, "north", site="timezone = 'Europe/Berlin'")
     stack.push(steady(MARCH - DAY, MARCH + DAY))
     wait_for_hour(whole, MARCH + HOUR)

@@ -7,14 +7,16 @@ use api::{
     v1::{calibration_service_client::CalibrationServiceClient, *},
 };
 use clap::{Args, Subcommand};
-use domain::time::{SECOND, timestamp};
+use domain::{
+    Micros,
+    time::{SECOND, timestamp},
+};
 use jiff::SignedDuration;
 use serde_json::json;
 
 use crate::commands::{
     files::{JsonFlag, TableFlags},
-    remote::{RemoteFlags, stored_site},
-    site_time::SiteTime,
+    remote::{RemoteFlags, parse_time, stored_site},
 };
 
 #[derive(Subcommand)]
@@ -26,12 +28,12 @@ pub enum Command {
         /// The gas's concentration in the point's unit; 0 for a zero check
         #[arg(long, value_name = "CONCENTRATION")]
         gas: f64,
-        /// When it began to flow: RFC 3339, or a date and time in the site's zone
-        #[arg(long, value_name = "TIME")]
-        from: SiteTime,
+        /// When it began to flow: RFC 3339, or a date and time in UTC
+        #[arg(long, value_name = "TIME", value_parser = parse_time)]
+        from: Micros,
         /// When it stopped [default: now]
-        #[arg(long, value_name = "TIME")]
-        to: Option<SiteTime>,
+        #[arg(long, value_name = "TIME", value_parser = parse_time)]
+        to: Option<Micros>,
         #[command(flatten)]
         at: PointFlags,
     },
@@ -44,8 +46,8 @@ pub enum Command {
         #[arg(long, value_name = "CHANNEL")]
         sensor: Vec<String>,
         /// When it was done [default: now]
-        #[arg(long, value_name = "TIME")]
-        time: Option<SiteTime>,
+        #[arg(long, value_name = "TIME", value_parser = parse_time)]
+        time: Option<Micros>,
         #[command(flatten)]
         at: PointFlags,
     },
@@ -113,22 +115,16 @@ impl Command {
     pub fn run(self) -> anyhow::Result<()> {
         let event = match self {
             Self::Visit(visit) => return visit.run(),
-            Self::Check { gas, from, to, at } => {
-                let start_time = at.remote.moment(&at.site, Some(from))?;
-                let end_time = at.remote.moment(&at.site, to)?;
-                at.call(async |mut hub, site_id, point_id| {
-                    let asked = RecordCheckRequest { site_id, point_id, concentration: gas, start_time, end_time };
-                    Ok(hub.record_check(asked).await?.into_inner().event)
-                })
-            }
-            Self::Replace { module, sensor, time, at } => {
-                let time = at.remote.moment(&at.site, time)?;
-                let module = module.unwrap_or(0);
-                at.call(async |mut hub, site_id, point_id| {
-                    let asked = ReplaceModuleRequest { site_id, point_id, module, channels: sensor, time };
-                    Ok(hub.replace_module(asked).await?.into_inner().event)
-                })
-            }
+            Self::Check { gas, from, to, at } => at.call(async |mut hub, site_id, point_id| {
+                let (start_time, end_time) = (api::timestamp(from), to.and_then(api::timestamp));
+                let asked = RecordCheckRequest { site_id, point_id, concentration: gas, start_time, end_time };
+                Ok(hub.record_check(asked).await?.into_inner().event)
+            }),
+            Self::Replace { module, sensor, time, at } => at.call(async |mut hub, site_id, point_id| {
+                let (module, time) = (module.unwrap_or(0), time.and_then(api::timestamp));
+                let asked = ReplaceModuleRequest { site_id, point_id, module, channels: sensor, time };
+                Ok(hub.replace_module(asked).await?.into_inner().event)
+            }),
             Self::Maintenance { action, duration, at } => at.call(async |mut hub, site_id, point_id| {
                 let asked = SetMaintenanceRequest {
                     site_id,

@@ -5,11 +5,11 @@ use api::{
     v1::{filter_service_client::FilterServiceClient, *},
 };
 use clap::{Args, Subcommand};
+use domain::Micros;
 
 use crate::commands::{
     files::OutputFlag,
-    remote::{ApiCells, FleetListing, RemoteFlags, each_page},
-    site_time::SiteTime,
+    remote::{ApiCells, FleetListing, RemoteFlags, each_page, parse_time},
 };
 
 #[derive(Subcommand)]
@@ -25,9 +25,9 @@ pub enum Command {
     },
     /// Record a filter change, also after the fact
     Change {
-        /// When it was done [default: now]
-        #[arg(long, value_name = "TIME")]
-        time: Option<SiteTime>,
+        /// When it was done: RFC 3339, or a date or a date and time in UTC [default: now]
+        #[arg(long, value_name = "TIME", value_parser = parse_time)]
+        time: Option<Micros>,
         /// How much carbon went in [default: the usual amount]
         #[arg(long, value_name = "KG")]
         carbon_kg: Option<f64>,
@@ -43,8 +43,8 @@ pub enum Command {
         #[arg(value_name = "PERCENT")]
         efficiency: f64,
         /// When it was measured [default: now]
-        #[arg(long, value_name = "TIME")]
-        time: Option<SiteTime>,
+        #[arg(long, value_name = "TIME", value_parser = parse_time)]
+        time: Option<Micros>,
         #[command(flatten)]
         at: BedFlags,
     },
@@ -101,15 +101,13 @@ impl Command {
             Self::List(listing) => return list(listing),
             Self::Curve { output, at } => return curve(&output, at),
             Self::Change { time, carbon_kg, by, at } => {
-                let time = at.remote.moment(&at.site, time)?;
-                let changed_by = by.unwrap_or_default();
+                let (time, changed_by) = (time.and_then(api::timestamp), by.unwrap_or_default());
                 let request =
                     |site_id, bed_id| RecordFilterChangeRequest { site_id, bed_id, time, carbon_kg, changed_by };
                 at.call(async |mut client, site, bed| client.record_filter_change(request(site, bed)).await)?.event
             }
             Self::Measure { efficiency, time, at } => {
-                let time = at.remote.moment(&at.site, time)?;
-                let efficiency = Some(efficiency);
+                let (time, efficiency) = (time.and_then(api::timestamp), Some(efficiency));
                 let request = |site_id, bed_id| RecordEfficiencyRequest { site_id, bed_id, time, efficiency };
                 at.call(async |mut client, site, bed| client.record_efficiency(request(site, bed)).await)?.event
             }

@@ -1,4 +1,4 @@
-//! Times on the command line that are about one site.
+//! The span of a listing, in which a time without an offset is the site's.
 
 use std::str::FromStr;
 
@@ -12,7 +12,7 @@ use jiff::{
 use super::remote::{RemoteFlags, stored_site};
 
 #[derive(Clone, Copy)]
-pub enum SiteTime {
+enum SiteTime {
     Absolute(jiff::Timestamp),
     /// As the site's clocks show it.
     Local(DateTime),
@@ -28,7 +28,7 @@ impl FromStr for SiteTime {
 
 impl RemoteFlags {
     /// The moment that a time stands for. Only one without an offset needs to ask for the site's zone.
-    pub fn moment(&self, site_id: &str, time: Option<SiteTime>) -> anyhow::Result<Option<Timestamp>> {
+    fn moment(&self, site_id: &str, time: Option<SiteTime>) -> anyhow::Result<Option<Timestamp>> {
         let moment = match time {
             None => return Ok(None),
             Some(SiteTime::Absolute(moment)) => moment,
