@@ -1,64 +1,37 @@
-//! The span of a listing, in which a time without an offset is the site's.
+//! The span of a listing.
 
 use std::str::FromStr;
 
-use anyhow::bail;
 use api::Timestamp;
-use jiff::{
-    civil::DateTime,
-    tz::{AmbiguousOffset, TimeZone},
-};
+use domain::Micros;
+use jiff::civil::Date;
 
-use super::remote::{RemoteFlags, stored_site};
-
-#[derive(Clone, Copy)]
-enum SiteTime {
-    Absolute(jiff::Timestamp),
-    /// As the site's clocks show it.
-    Local(DateTime),
-}
-
-impl FromStr for SiteTime {
-    type Err = jiff::Error;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        text.parse().map(Self::Absolute).or_else(|_| text.parse().map(Self::Local))
-    }
-}
-
-impl RemoteFlags {
-    /// The moment that a time stands for. Only one without an offset needs to ask for the site's zone.
-    fn moment(&self, site_id: &str, time: Option<SiteTime>) -> anyhow::Result<Option<Timestamp>> {
-        let moment = match time {
-            None => return Ok(None),
-            Some(SiteTime::Absolute(moment)) => moment,
-            Some(SiteTime::Local(time)) => {
-                in_zone(time, &self.call(async |hub| stored_site(&hub, site_id).await)?.timezone)?
-            }
-        };
-        Ok(api::timestamp(moment.as_microsecond()))
-    }
-}
-
-fn in_zone(time: DateTime, zone: &TimeZone) -> anyhow::Result<jiff::Timestamp> {
-    let candidates = zone.to_ambiguous_timestamp(time);
-    // A day begins at the first of its midnights.
-    if let AmbiguousOffset::Fold { before, after } = candidates.offset()
-        && time != time.start_of_day()
-    {
-        bail!("the site's clocks show {time} twice; write {time}{before} or {time}{after}");
-    }
-    Ok(candidates.compatible()?)
-}
+use super::remote::{RemoteFlags, parse_time, stored_site};
 
 #[derive(clap::Args, Clone, Copy)]
 pub struct SpanFlags {
-    /// From this time: RFC 3339, or a date or a date and time in the site's zone
+    /// From this time: RFC 3339, or a date, which begins at the site's midnight
     #[arg(long, value_name = "TIME")]
-    from: Option<SiteTime>,
+    from: Option<Bound>,
     /// Up to but not including this time
     #[arg(long, value_name = "TIME")]
-    to: Option<SiteTime>,
+    to: Option<Bound>,
+}
+
+#[derive(Clone, Copy)]
+enum Bound {
+    Moment(Micros),
+    /// The start of one of the site's own days.
+    Day(Date),
+}
+
+impl FromStr for Bound {
+    type Err = jiff::Error;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        // Parsing a date would pass over a time of day behind it.
+        if text.contains(['T', 't', ' ']) { parse_time(text).map(Self::Moment) } else { text.parse().map(Self::Day) }
+    }
 }
 
 /// `None` leaves that end open.
@@ -69,6 +42,14 @@ pub struct Span {
 
 impl SpanFlags {
     pub fn at(self, remote: &RemoteFlags, site_id: &str) -> anyhow::Result<Span> {
-        Ok(Span { start: remote.moment(site_id, self.from)?, end: remote.moment(site_id, self.to)? })
+        let moment = |bound| match bound {
+            None => anyhow::Ok(None),
+            Some(Bound::Moment(time)) => Ok(api::timestamp(time)),
+            Some(Bound::Day(date)) => {
+                let zone = remote.call(async |hub| stored_site(&hub, site_id).await)?.timezone;
+                Ok(api::timestamp(zone.to_timestamp(date.at(0, 0, 0, 0))?.as_microsecond()))
+            }
+        };
+        Ok(Span { start: moment(self.from)?, end: moment(self.to)? })
     }
 }

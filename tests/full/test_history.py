@@ -128,15 +128,13 @@ def test_a_filter_change_that_was_taken_back_is_marked_in_its_month(whole):
     assert listed == [("2026-03-05T00:00:00Z", False), ("2026-03-20T00:00:00Z", True)]
 
 
-def test_a_listing_s_times_without_an_offset_are_the_site_s(whole):
+def test_a_listing_s_date_is_the_site_s_day(whole):
     stack = Stack(whole, "north", site="timezone = 'Europe/Berlin'")
     stack.push(steady(MARCH - DAY, MARCH + DAY))
     wait_for_hour(whole, MARCH + HOUR)
-    for given, first in [("2026-03-01", "2026-02-28T23:00:00Z"), ("2026-03-01T00:00Z", "2026-03-01T00:00:00Z")]:
+    for given, first in [("2026-03-01", "2026-02-28T23:00:00Z"), ("2026-03-01T00:00", "2026-03-01T00:00:00Z")]:
         assert averages(whole, "--from", given)[0]["time"] == first
         assert rows(whole.cli.run("export", "--site", "north", "--from", given))[0]["time"] == first
-    twice = whole.cli.attempt("export", "--site", "north", "--from", "2026-10-25T02:30")
-    assert twice.returncode == 1 and "2026-10-25T02:30:00+02 or 2026-10-25T02:30:00+01" in twice.stderr
 
 
 def test_the_latest_reading_is_neither_a_backlog_s_nor_one_dated_ahead(whole):
