@@ -42,12 +42,16 @@ pub struct Span {
 
 impl SpanFlags {
     pub fn at(self, remote: &RemoteFlags, site_id: &str) -> anyhow::Result<Span> {
-        let moment = |bound| match bound {
+        let mut site = None;
+        let mut moment = |bound| match bound {
             None => anyhow::Ok(None),
             Some(Bound::Moment(time)) => Ok(api::timestamp(time)),
             Some(Bound::Day(date)) => {
-                let zone = remote.call(async |hub| stored_site(&hub, site_id).await)?.timezone;
-                Ok(api::timestamp(zone.to_timestamp(date.at(0, 0, 0, 0))?.as_microsecond()))
+                let site = match &site {
+                    Some(site) => site,
+                    None => site.insert(remote.call(async |hub| stored_site(&hub, site_id).await)?),
+                };
+                Ok(api::timestamp(site.timezone.to_timestamp(date.at(0, 0, 0, 0))?.as_microsecond()))
             }
         };
         Ok(Span { start: moment(self.from)?, end: moment(self.to)? })
