@@ -19,6 +19,9 @@ pub struct Export {
     /// Only this gateway's, point's, bed's or plant's
     #[arg(long = "for", visible_aliases = ["gateway", "point", "bed", "plant"], value_name = "ID")]
     subject: Option<String>,
+    /// Also the readings that a restatement has replaced, with a last column that marks them
+    #[arg(long)]
+    all_revisions: bool,
     #[command(flatten)]
     span: SpanFlags,
     #[command(flatten)]
@@ -77,6 +80,7 @@ impl Export {
                 start_time: span.start,
                 end_time: span.end,
                 page_token: String::new(),
+                all_revisions: self.all_revisions,
             };
             let source = Source { client: RecordServiceClient::new(hub), query, site, output: self.output };
             match self.records {
@@ -92,8 +96,11 @@ impl Export {
 
 impl Source {
     async fn readings(mut self) -> anyhow::Result<()> {
-        let headers =
-            ["time", "value", "low", "high", "quality", "reason", "at_least", "unit", "state", "point", "model"];
+        let mut headers =
+            vec!["time", "value", "low", "high", "quality", "reason", "at_least", "unit", "state", "point", "model"];
+        if self.query.all_revisions {
+            headers.push("superseded");
+        }
         let mut csv = self.output.csv(&headers)?;
         for_each!(self, list_readings(ListReadingsRequest).readings, |reading| {
             csv.timestamp(reading.time);
@@ -101,7 +108,11 @@ impl Source {
                 csv.number(number.unwrap_or(f64::NAN));
             }
             csv.variant(reading.quality()).text(&reading.reason).integer(reading.at_least.into()).text(&reading.unit);
-            csv.variant(reading.state()).text(&reading.point_id).text(&reading.model_id).end_row()?
+            csv.variant(reading.state()).text(&reading.point_id).text(&reading.model_id);
+            if self.query.all_revisions {
+                csv.integer(reading.superseded.into());
+            }
+            csv.end_row()?
         });
         Ok(csv.finish()?)
     }

@@ -1,8 +1,9 @@
 //! What both ends must read alike in a message.
 
-use domain::Micros;
+use domain::{Micros, site::Permit};
+use emissions::Sample;
 
-use crate::v1::{Advice, CreateTokenRequest, Role, Scan, ScanRun, Scope};
+use crate::v1::{Advice, CreateTokenRequest, Quality, Reading, Role, Scan, ScanRun, Scope};
 
 impl Advice {
     pub fn has_expired(&self, now: Micros) -> bool {
@@ -17,6 +18,21 @@ impl CreateTokenRequest {
             role: Role::Gateway.into(),
             scope: Some(Scope { site_ids: vec![site_id.to_owned()], group_ids: Vec::new() }),
             expire_time: None,
+        }
+    }
+}
+
+impl Reading {
+    /// What the averages take of it.
+    pub fn sample(&self, _permit: &Permit) -> Sample {
+        Sample {
+            time: crate::micros(self.time),
+            value: self.value.filter(|_| self.quality() != Quality::Bad),
+            low: self.low,
+            high: self.high,
+            uncertain: self.quality() == Quality::Uncertain,
+            at_least: self.at_least,
+            state: self.state().into(),
         }
     }
 }

@@ -10,6 +10,7 @@ use prost_types::Timestamp;
 use tonic::Status;
 
 const END_OF_2999: i64 = END_OF_TIME / SECOND;
+const LONGEST_TEXT: usize = 500;
 
 pub fn invalid(cause: impl Display) -> Status {
     Status::invalid_argument(cause.to_string())
@@ -43,6 +44,12 @@ pub fn past(name: &str, time: Option<Timestamp>) -> Result<Micros, Status> {
 
 pub fn at_most(what: impl Display, count: usize, limit: usize) -> Result<(), Status> {
     if count <= limit { Ok(()) } else { Err(invalid(format_args!("{count} {what}, where the limit is {limit}"))) }
+}
+
+/// People's words, which go into summaries, alarms and reports, on one line.
+pub fn text(name: &str, text: &str) -> Result<String, Status> {
+    at_most(format_args!("characters in {name}"), text.chars().count(), LONGEST_TEXT)?;
+    Ok(text.replace(char::is_control, " ").trim().to_owned())
 }
 
 /// The number of items to list: 1,000 if the caller leaves it out, and at most 10,000.

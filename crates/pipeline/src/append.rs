@@ -98,7 +98,7 @@ impl Append {
         batch.position
     }
 
-    /// Has each stage report its [`Progress`](crate::Progress) once it is done with the site's batch.
+    /// Has each stage report to the [`Lane`](crate::Lane) once it is done with the site's batch.
     pub fn mark_as_backlog(&mut self, site_id: &str) {
         self.batch_of(site_id).is_backlog = true;
     }

@@ -154,7 +154,10 @@ pub(crate) fn decode<S: Stage>(version: i64, state: &[u8]) -> anyhow::Result<S::
     if version != S::STATE_VERSION {
         return S::upgrade(version, state);
     }
-    let (state, rest) = postcard::take_from_bytes(state).context("the stored state is damaged")?;
+    // A state from before its last field was added lacks the one byte that says `None`.
+    let padded = [state, &[0]].concat();
+    let (state, rest) = postcard::take_from_bytes(&padded).context("the stored state is damaged")?;
+    let rest = &rest[..rest.len().saturating_sub(1)];
     ensure!(rest.is_empty(), "the stored state is damaged: it has {} bytes too many", rest.len());
     Ok(state)
 }

@@ -45,8 +45,9 @@ impl Query {
         }
     }
 
-    fn wants(&self, entry: &Entry) -> bool {
-        entry.site_id == self.site_id
+    pub(crate) fn wants(&self, kinds: &[Kind], entry: &Entry) -> bool {
+        kinds.iter().any(|kind| entry.is(*kind))
+            && entry.site_id == self.site_id
             && (self.subject_id.is_empty() || entry.subject_id == self.subject_id)
             && entry.last_time >= self.times.start
             && entry.first_time < self.times.end
@@ -74,16 +75,19 @@ pub async fn page<T: Payload>(context: &Context, query: &Query) -> Result<Page<T
         page.records.extend(entry.get().map(|record| (entry.cursor(), record)));
         ControlFlow::Continue(())
     };
-    visit(context, T::TOPIC, &[T::KIND], query, take).await.map_err(|error| {
-        match error.downcast::<store::Error>() {
-            Ok(error) => error.into(),
-            Err(error) => match error.downcast::<Status>() {
-                Ok(status) => status,
-                Err(damage) => Status::data_loss(format!("history cannot be read: {damage:#}")),
-            },
-        }
-    })?;
+    visit(context, T::TOPIC, &[T::KIND], query, take).await.map_err(status_of)?;
     Ok(page)
+}
+
+/// What a caller is told when history cannot be read.
+pub fn status_of(error: anyhow::Error) -> Status {
+    match error.downcast::<store::Error>() {
+        Ok(error) => error.into(),
+        Err(error) => match error.downcast::<Status>() {
+            Ok(status) => status,
+            Err(damage) => Status::data_loss(format!("history cannot be read: {damage:#}")),
+        },
+    }
 }
 
 /// Hands every record that a query matches to `visit`, a page at a time.
@@ -97,20 +101,17 @@ pub async fn for_each<T: Payload>(context: &Context, mut query: Query, mut visit
 }
 
 /// Hands `take` the entries of some kinds that a query matches, in order, until it has had enough.
-pub(crate) async fn visit(
+pub async fn visit(
     context: &Context,
     topic: Topic,
     kinds: &[Kind],
     query: &Query,
     mut take: impl FnMut(&Entry) -> ControlFlow<()>,
 ) -> anyhow::Result<()> {
-    let shard = shard_of(context, &query.site_id);
-    let mut take_all = |entries: &[Entry]| {
-        let wanted = |entry: &&Entry| kinds.iter().any(|kind| entry.is(*kind)) && query.wants(entry);
-        entries.iter().filter(wanted).try_for_each(&mut take)
-    };
+    let mut take_all =
+        |entries: &[Entry]| entries.iter().filter(|entry| query.wants(kinds, entry)).try_for_each(&mut take);
     let filed = archive::filed_up_to(context, topic, &query.site_id).await?;
-    let kind_bits = kinds.iter().fold(0_i64, |bits, kind| bits | 1 << *kind as u32);
+    let kind_bits = Kind::bits(kinds);
     let chunks = format!(
         "SELECT {{columns}} FROM {} WHERE site_id = $1 AND last_position > $2 AND last_position <= $3
          AND last_time >= $4 AND first_time < $5 AND kinds & $6 <> 0 ORDER BY last_position LIMIT 24",
@@ -128,7 +129,18 @@ pub(crate) async fn visit(
             }
         }
     }
+    visit_journal(context, topic, query, at, take_all).await
+}
 
+/// Hands `take_all` the entries of each of the shard's batches after position `at`, as far as the query reaches.
+pub(crate) async fn visit_journal(
+    context: &Context,
+    topic: Topic,
+    query: &Query,
+    mut at: i64,
+    mut take_all: impl FnMut(&[Entry]) -> ControlFlow<()>,
+) -> anyhow::Result<()> {
+    let shard = shard_of(context, &query.site_id);
     let last = match query.up_to_position {
         Some(last) => last,
         None => journal::head(&context.db, shard).await?.position,

@@ -43,6 +43,11 @@ macro_rules! records {
 
         impl Kind {
             pub const ALL: &[Self] = &[$(Self::$name),+];
+
+            /// As in a chunk's `kinds` column.
+            pub(crate) fn bits(kinds: &[Self]) -> i64 {
+                kinds.iter().fold(0, |bits, kind| bits | 1 << *kind as u32)
+            }
         }
 
         #[derive(Clone, Debug, PartialEq)]
@@ -86,4 +91,6 @@ records! {
     PointHealth = 8, Readings, point_id, |health| [health.time];
     FilterStatus = 9, Verdicts, bed_id, |status| [status.time];
     Advice = 10, Advice, plant_id, |advice| [advice.time];
+    Restatement = 11, Readings, point_id, |span| [span.start_time, api::timestamp(micros(span.end_time) - 1)];
+    ImportedSpan = 12, Scans, gateway_id, |span| [span.first_time, span.last_time];
 }

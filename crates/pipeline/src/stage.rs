@@ -109,9 +109,12 @@ pub struct SiteState<T> {
 /// a panic, in any step, sets aside the one site.
 pub trait Stage: Send + Sync + 'static {
     /// One site's state, stored with postcard.
+    ///
+    /// What a release adds goes into an `Option` at the very end. The release before passes over it, and so still runs
+    /// after a rollback, and a state without it is read as `None`.
     type State: Default + Serialize + DeserializeOwned + Send + Sync;
 
-    /// Raise it when `State` changes after a release, and read the older ones in [`Stage::upgrade`].
+    /// Raise it when `State` changes in any other way after a release, and read the older ones in [`Stage::upgrade`].
     const STATE_VERSION: i64 = 1;
 
     fn spec(&self) -> Spec;

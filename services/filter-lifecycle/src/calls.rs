@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use api::{
     Answer,
-    request::{self, invalid},
+    request::{self, invalid, text},
     v1::{event::Kind, filter_service_server::FilterService, *},
 };
 use domain::{
@@ -18,8 +18,6 @@ use crate::{
     logbook::{Deed, Logbook},
     tables, views,
 };
-
-const LONGEST_TEXT: usize = 500;
 
 pub struct Calls(pub Context);
 
@@ -59,12 +57,6 @@ impl Call<'_> {
         let refusal = || Status::failed_precondition(format!("bed {:?} {otherwise}", self.bed.id));
         status.is_some_and(holds).then_some(()).ok_or_else(refusal)
     }
-}
-
-/// People's words, which go into summaries, alarms and reports.
-fn text(name: &str, text: &str) -> Result<String, Status> {
-    request::at_most(format_args!("characters in {name}"), text.chars().count(), LONGEST_TEXT)?;
-    Ok(text.replace(char::is_control, " ").trim().to_owned())
 }
 
 /// `words` after `lead`, if there are any.

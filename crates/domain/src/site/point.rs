@@ -9,7 +9,7 @@ use super::{Limit, MAX_TEXT_CHARACTERS, Problems, Running, Site, Subject};
 use crate::{Measure, Solvent, Unit};
 
 /// Normal cubic metres an hour, from a bench rig to beyond a power station's stack.
-pub(super) const AIRFLOWS: RangeInclusive<f64> = 0.01..=1e7;
+pub const AIRFLOWS: RangeInclusive<f64> = 0.01..=1e7;
 pub const MAX_LIMITS: usize = 16;
 const MAX_ARRAYS: usize = 8;
 const MAX_ARRAY_CHANNELS: usize = 64;
@@ -18,6 +18,8 @@ const MAX_POINT_AMBIENTS: usize = 16;
 const WAITING_MINUTES: RangeInclusive<f64> = 0.0..=10_080.0;
 /// Up to ten years.
 const CHECK_DAYS: RangeInclusive<f64> = 1.0..=3650.0;
+const FROZEN_HOURS: RangeInclusive<f64> = 0.0..=8760.0;
+const PERIOD_SECONDS: RangeInclusive<f64> = 1.0..=3600.0;
 
 /// A place where concentration is measured.
 #[derive(Clone, Debug, Deserialize)]
@@ -37,6 +39,8 @@ pub struct Point {
     pub solvent: Solvent,
     /// Normal cubic metres an hour while the plant runs.
     pub airflow: Option<f64>,
+    /// A channel that holds the airflow, in the same unit. `airflow` stands in where it has no value.
+    pub airflow_channel: Option<String>,
     /// How many modules an array's pattern stands for.
     pub modules: Option<u8>,
     /// Each sensor type's channels, a module at a time. If left out, those that the model in force names.
@@ -47,6 +51,12 @@ pub struct Point {
     pub ambients: Vec<String>,
     /// A channel that already holds the concentration, in place of sensors and a model.
     pub analyser: Option<String>,
+    /// The lowest and the highest value that the analyser can give.
+    pub range: Option<[f64; 2]>,
+    /// After so many hours of running on one value the analyser counts as frozen. Zero turns that off.
+    pub frozen_hours: Option<f64>,
+    /// The time between the source's values. If left out, it is taken from the scans' times.
+    pub period_seconds: Option<u32>,
     pub running: Option<Running>,
     /// How long after standing idle the plant counts as starting up.
     #[serde(default)]
@@ -100,6 +110,10 @@ impl Point {
         let mut require =
             |holds, problem: &str| problems.require(holds, format_args!("point {:?}: {problem}", self.id));
         require(self.analyser.is_none() || self.arrays.is_empty(), "it has both an analyser and arrays");
+        let is_watched = self.range.is_some() || self.frozen_hours.is_some();
+        require(self.analyser.is_some() || !is_watched, "`range` and `frozen_hours` are for an analyser");
+        let is_range = |[low, high]: [f64; 2]| low < high && (high - low).is_finite();
+        require(self.range.is_none_or(is_range), "`range` must be the lowest value and then the highest");
         if self.arrays.len() > MAX_ARRAYS || self.ambients.len() > MAX_POINT_AMBIENTS {
             require(false, &format!("it may have up to {MAX_ARRAYS} arrays and {MAX_POINT_AMBIENTS} ambients"));
             return;
@@ -133,6 +147,8 @@ impl Point {
             ("start_up_minutes", Some(self.start_up_minutes.into()), WAITING_MINUTES),
             ("warm_up_minutes", self.warm_up_minutes.map(f64::from), WAITING_MINUTES),
             ("check_days", self.check_days.map(f64::from), CHECK_DAYS),
+            ("frozen_hours", self.frozen_hours, FROZEN_HOURS),
+            ("period_seconds", self.period_seconds.map(f64::from), PERIOD_SECONDS),
         ] {
             problems.within_if_given(format_args!("{key} of point {:?}", self.id), value, allowed);
         }

@@ -23,7 +23,7 @@ impl Timing {
     pub fn of(kind: &str, delay: Micros) -> Self {
         match kind {
             SENSOR_FAILED | "calibration_out_of_range" | "limits_infeasible" => Self::Delayed(delay),
-            "scans_lost" | "scan_conflict" => Self::Momentary,
+            "scans_lost" | "scan_conflict" | "clock_wrong" => Self::Momentary,
             _ => Self::AtOnce,
         }
     }

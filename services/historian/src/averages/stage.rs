@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use api::{micros, v1};
+use api::v1;
 use chart::number;
 use domain::{
     Micros, OperatingState,
@@ -10,7 +10,7 @@ use domain::{
     time::{CLOCK_SET, END_OF_TIME},
 };
 use emissions::{
-    Additions, Averager, Ended, LimitWatch, Sample,
+    Additions, Averager, Ended, LimitWatch,
     alarm::{LIMIT_EXCEEDED, Observation, SENSOR_FAILED, Timing},
 };
 use pipeline::{BySubject, Commit, Entry, Kind, Output, Record, SiteState, Spec, Stage, Tick, Topic};
@@ -94,15 +94,7 @@ impl State {
 
     /// Gives how many more periods there are to store.
     fn add(&mut self, site: &AppliedSite, reading: &v1::Reading, arrived: Micros) -> usize {
-        let sample = Sample {
-            time: micros(reading.time),
-            value: reading.value.filter(|_| reading.quality() != v1::Quality::Bad),
-            low: reading.low,
-            high: reading.high,
-            uncertain: reading.quality() == v1::Quality::Uncertain,
-            at_least: reading.at_least,
-            state: reading.state().into(),
-        };
+        let sample = reading.sample(&site.permit);
         let Some(point) = site.point(&reading.point_id).filter(|_| sample.time >= CLOCK_SET) else { return 0 };
         let state = match self.points.get_mut(&point.id) {
             Some(state) => state,

@@ -40,6 +40,7 @@ impl IngestService for Ingest {
         let run = push.run.get_or_insert_default();
         run.gateway_id = site.resolve(Subject::Gateway, &run.gateway_id)?.to_owned();
         run.arrival_time = api::timestamp(now());
+        run.imported = false;
         check_run(run)?;
         if let Some(status) = &mut push.status {
             at_most("bytes of status", api::Message::encoded_len(status), 16 << 10)?;

@@ -2,11 +2,12 @@
 
 use api::v1::{PlantState, PushScansRequest, Scan, ScanCursor, ScanRun};
 use domain::{Site, site::Subject};
+use pipeline::{PIECE_WORK, Turn};
 use tonic::Status;
 
 use super::{
     Ingest,
-    backlog::{LIVE_RECORDS, PIECE_WORK, Turn},
+    backlog::LIVE_RECORDS,
     writer::{Data, Job, Receipt},
 };
 

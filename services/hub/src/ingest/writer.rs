@@ -13,7 +13,7 @@ use api::{
 };
 use domain::time::now;
 use opentelemetry::metrics::Counter;
-use pipeline::Append;
+use pipeline::{Append, Turn};
 use runtime::{Context, health, telemetry};
 use store::{Value, params};
 use tokio::{
@@ -23,10 +23,7 @@ use tokio::{
 use tonic::Status;
 use tracing::Instrument;
 
-use super::{
-    backlog::Turn,
-    order::{Progress, decide, epoch_key},
-};
+use super::order::{Progress, decide, epoch_key};
 
 /// Under load, commits are this far apart, which makes them fewer and larger.
 const BUSY_PERIOD: Duration = Duration::from_millis(50);
@@ -51,7 +48,7 @@ pub enum Data {
 pub struct Job {
     pub site_id: String,
     pub data: Data,
-    /// See [`super::backlog::PIECE_WORK`].
+    /// See [`pipeline::PIECE_WORK`].
     pub work: usize,
     /// For a piece of a backlog. It goes with the job, which is written even if its caller leaves.
     pub turn: Option<Turn>,

@@ -1,0 +1,208 @@
+//! Reads a site's scans and readings in the order of their times, as they now stand: what was replaced is left out.
+
+use std::{
+    collections::{BTreeMap, btree_map},
+    ops::{ControlFlow, Range},
+    sync::Arc,
+};
+
+use anyhow::Context as _;
+use api::{
+    Message, micros,
+    v1::{Reading, Scan, ScanRun},
+};
+use domain::{
+    Micros,
+    time::{END_OF_TIME, HOUR},
+};
+use runtime::Context;
+use store::{Value, params};
+
+use crate::{
+    Entry, Kind, Topic, archive,
+    batch::unpack,
+    history::{self, Query},
+};
+
+/// A chunk that spans more than this is in an index of its own, whose condition a query must repeat word for word.
+const NARROW: Micros = HOUR;
+const CHUNKS_IN_A_WINDOW: i64 = 512;
+const CHUNKS_AT_ONCE: usize = 8;
+
+/// All that a query matches from its start up to `end`.
+pub struct Window<T> {
+    /// Oldest first. It may be empty although later windows are not.
+    pub records: Vec<T>,
+    /// Where the next window starts. It is the query's own end after the last.
+    pub end: Micros,
+}
+
+pub struct StoredScan {
+    /// The run that it came in, without its scans.
+    pub run: Arc<ScanRun>,
+    pub scan: Scan,
+    /// Where in the journal it came. A mere repeat does not count.
+    pub position: i64,
+}
+
+store::row!(
+    struct Listed {
+        last_position: i64,
+        first_time: Micros,
+    }
+);
+
+impl StoredScan {
+    pub fn time(&self) -> Micros {
+        micros(self.scan.time)
+    }
+
+    fn is_repeated_by(&self, other: &Self) -> bool {
+        let is_same = |(own, theirs): (&f64, &f64)| own == theirs || (own.is_nan() && theirs.is_nan());
+        self.run.channels == other.run.channels && self.scan.values.iter().zip(&other.scan.values).all(is_same)
+    }
+}
+
+/// Up to `most` scans of the query's gateway. Of several at one time, the last to arrive stands.
+pub async fn scans(context: &Context, query: &Query, most: usize) -> anyhow::Result<Window<StoredScan>> {
+    let mut found = BTreeMap::new();
+    let take = |entry: &Entry, times: &mut Range<Micros>| {
+        let mut run = ScanRun::decode(&*entry.payload).context("a stored run of scans is damaged")?;
+        let scans = std::mem::take(&mut run.scans);
+        let run = Arc::new(run);
+        for scan in scans {
+            let new = StoredScan { run: run.clone(), scan, position: entry.cursor().position };
+            if !times.contains(&new.time()) {
+                continue;
+            }
+            match found.entry(new.time()) {
+                btree_map::Entry::Vacant(place) => _ = place.insert(new),
+                btree_map::Entry::Occupied(old) if old.get().is_repeated_by(&new) => {}
+                btree_map::Entry::Occupied(mut old) => _ = old.insert(new),
+            }
+            if found.len() > most
+                && let Some((latest, _)) = found.pop_last()
+            {
+                times.end = latest;
+            }
+        }
+        Ok(())
+    };
+    let end = visit(context, Topic::Scans, &[Kind::ScanRun], query, take).await?;
+    Ok(Window { records: found.into_values().collect(), end })
+}
+
+/// About `most` readings, by time and then by point. `most` must be more than a site has points.
+pub async fn readings(context: &Context, query: &Query, most: usize) -> anyhow::Result<Window<Reading>> {
+    let mut found = BTreeMap::new();
+    let take = |entry: &Entry, times: &mut Range<Micros>| {
+        if entry.is(Kind::Restatement) {
+            let replaced = (entry.first_time, String::new())..(entry.last_time + 1, String::new());
+            found.extract_if(replaced, |(_, point_id), _| *point_id == entry.subject_id).for_each(drop);
+            return Ok(());
+        }
+        found.insert((entry.first_time, entry.subject_id.clone()), entry.payload.clone());
+        if found.len() > most
+            && let Some(((latest, _), _)) = found.pop_last()
+        {
+            times.end = latest;
+            found.split_off(&(latest, String::new()));
+        }
+        Ok(())
+    };
+    let end = visit(context, Topic::Readings, &[Kind::Reading, Kind::Restatement], query, take).await?;
+    let records: Result<_, _> = found.into_values().map(Reading::decode).collect();
+    Ok(Window { records: records.context("a stored reading is damaged")?, end })
+}
+
+/// The time from which retention has left all of a site's records of a topic, if it has removed any.
+pub async fn whole_since(context: &Context, topic: Topic, site_id: &str) -> store::Result<Option<Micros>> {
+    let sql = format!(
+        "SELECT written FROM (SELECT written, sequence FROM {} WHERE site_id = $1 ORDER BY last_position LIMIT 1)
+         AS oldest WHERE sequence > 1",
+        archive::table(topic)
+    );
+    let oldest: Option<Micros> = context.db.fetch_optional(&sql, params![site_id]).await?;
+    Ok(oldest.map(|written| written + archive::CLOCK_TOLERANCE))
+}
+
+/// Hands `take` the entries that touch the query's times, in the order written. It may bring the end of the times
+/// forward once it has enough. Gives that end.
+async fn visit(
+    context: &Context,
+    topic: Topic,
+    kinds: &[Kind],
+    query: &Query,
+    mut take: impl FnMut(&Entry, &mut Range<Micros>) -> anyhow::Result<()>,
+) -> anyhow::Result<Micros> {
+    let table = archive::table(topic);
+    let filed = archive::filed_up_to(context, topic, &query.site_id).await?;
+    let mut query = query.clone();
+    let mut chunks = list_chunks(context, &table, kinds, &mut query, filed).await?.into_iter();
+    let mut take_all = |entries: &[Entry], query: &mut Query| {
+        for entry in entries {
+            if query.wants(kinds, entry) {
+                take(entry, &mut query.times)?;
+            }
+        }
+        anyhow::Ok(())
+    };
+
+    let places: Vec<_> = (0..CHUNKS_AT_ONCE).map(|index| format!("${}", index + 2)).collect();
+    let fetch = format!(
+        "SELECT records FROM {table} WHERE site_id = $1 AND last_position IN ({}) ORDER BY last_position",
+        places.join(", ")
+    );
+    loop {
+        let needed = chunks.by_ref().filter(|chunk| chunk.first_time < query.times.end);
+        let positions: Vec<_> = needed.take(CHUNKS_AT_ONCE).map(|chunk| chunk.last_position).collect();
+        if positions.is_empty() {
+            break;
+        }
+        let mut values = params![&query.site_id];
+        values.extend(positions.into_iter().cycle().take(CHUNKS_AT_ONCE).map(Value::from));
+        for packed in context.db.fetch::<Vec<u8>>(&fetch, values).await? {
+            take_all(&unpack(&packed)?, &mut query)?;
+        }
+    }
+
+    let mut outcome = Ok(());
+    let unchanged = query.clone();
+    let take_batch = |entries: &[Entry]| {
+        outcome = take_all(entries, &mut query);
+        if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    };
+    history::visit_journal(context, topic, &unchanged, filed, take_batch).await?;
+    outcome.map(|()| query.times.end)
+}
+
+/// The chunks that touch the query's times, in the order written. The times are cut short so that they are few.
+async fn list_chunks(
+    context: &Context,
+    table: &str,
+    kinds: &[Kind],
+    query: &mut Query,
+    filed: i64,
+) -> store::Result<Vec<Listed>> {
+    let start = query.times.start;
+    let cut = format!(
+        "SELECT last_time FROM {table} WHERE site_id = $1 AND last_time >= $2
+         ORDER BY last_time LIMIT 1 OFFSET {CHUNKS_IN_A_WINDOW}"
+    );
+    if let Some(last_time) = context.db.fetch_optional::<Micros>(&cut, params![&query.site_id, start]).await? {
+        query.times.end = query.times.end.min(last_time + 1);
+    }
+    let touching = format!(
+        "SELECT {{columns}} FROM {table} WHERE site_id = $1 AND last_time >= $2 AND first_time < $3 AND kinds & $4 <> 0"
+    );
+    let list = format!(
+        "{touching} AND last_time - first_time <= {NARROW} AND last_time < $5
+         UNION ALL {touching} AND last_time - first_time > {NARROW}"
+    );
+    let end = query.times.end.min(END_OF_TIME);
+    let values = params![&query.site_id, start, end, Kind::bits(kinds), end + NARROW];
+    let mut chunks: Vec<Listed> = context.db.fetch(&list, values).await?;
+    chunks.retain(|chunk| chunk.last_position <= filed);
+    chunks.sort_unstable_by_key(|chunk| chunk.last_position);
+    Ok(chunks)
+}
