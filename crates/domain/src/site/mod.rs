@@ -3,6 +3,7 @@
 mod bed;
 mod limit;
 mod operation;
+mod permit;
 mod plant;
 mod plant_check;
 mod point;
@@ -19,6 +20,7 @@ use serde::Deserialize;
 pub use bed::*;
 pub use limit::*;
 pub use operation::*;
+pub use permit::*;
 pub use plant::*;
 pub use point::*;
 pub use problems::{DescriptionError, Problems, is_valid_id};
