@@ -6,6 +6,7 @@ mod can;
 mod export;
 mod files;
 mod filter;
+mod import;
 mod model;
 mod optimize;
 mod plant;
@@ -69,6 +70,8 @@ enum Command {
     Token(token::Command),
     /// Print the latest reading, filter verdict and advice of every site
     Status(remote::FleetListing),
+    /// Bring in history from a table of channels, or correct it
+    Import(Box<import::Import>),
     /// Print a site's stored records
     Export(export::Export),
     /// List and acknowledge alarms, and say who is told of them
@@ -105,6 +108,7 @@ impl Cli {
             Command::Model(command) => command.run(),
             Command::Token(command) => command.run(),
             Command::Status(listing) => status::run(listing),
+            Command::Import(command) => command.run(),
             Command::Export(command) => command.run(),
             Command::Alarm(command) => command.run(),
             Command::Report(command) => command.run(),

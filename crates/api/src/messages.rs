@@ -2,6 +2,7 @@
 
 use domain::{Micros, site::Permit};
 use emissions::Sample;
+use prost::Message;
 
 use crate::v1::{Advice, CreateTokenRequest, Quality, Reading, Role, Scan, ScanRun, Scope};
 
@@ -40,6 +41,17 @@ impl Reading {
 impl ScanRun {
     pub const MAX_SCANS: usize = 4096;
     pub const MAX_CHANNELS: usize = 1024;
+    pub const MAX_CHANNEL_NAME_BYTES: usize = 256;
+
+    /// Whether an encoded run came from a file. Its scans are not decoded.
+    pub fn is_imported(encoded: &[u8]) -> bool {
+        #[derive(Message)]
+        struct Origin {
+            #[prost(bool, tag = "7")]
+            imported: bool,
+        }
+        Origin::decode(encoded).is_ok_and(|origin| origin.imported)
+    }
 }
 
 /// Where some channels lie in the scans of a run.

@@ -25,9 +25,28 @@ const SPREADSHEET_EPOCH: f64 = 25_569.0;
 /// About the year 3000.
 const LATEST: f64 = 3.3e16;
 
+/// What a row's time cells say.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Moment {
+    Once(Micros),
+    /// A local time in the hour that repeats when summer time ends.
+    Twice {
+        first: Micros,
+        second: Micros,
+    },
+}
+
+/// A time as it is written: microseconds since 1970 on the file's own clock, and that clock's offset if it is stated.
+struct Written {
+    local: Micros,
+    offset: Option<i32>,
+}
+
 pub struct Clock {
     pub column: TimeColumn,
-    zone: TimeZone,
+    pub has_used_usual_zone: bool,
+    /// The user's, for times that state none.
+    zone: Option<TimeZone>,
     /// The header's offset, which holds whatever the zone.
     offset: Option<i32>,
     order: Option<DateOrder>,
@@ -37,14 +56,38 @@ pub struct Clock {
 
 impl Clock {
     pub fn new(column: TimeColumn, headers: &[String], options: &Options) -> Self {
-        let zone = options.timezone.clone().unwrap_or(TimeZone::UTC);
-        Self { column, zone, offset: column.stated_offset(headers), order: options.date_order, previous: None, step: 0 }
+        let zone = options.timezone.clone();
+        Self {
+            column,
+            has_used_usual_zone: false,
+            zone,
+            offset: column.stated_offset(headers),
+            order: options.date_order,
+            previous: None,
+            step: 0,
+        }
     }
 
-    /// The time of `record`. It looks ahead in `source` only to learn whether days or months come first.
+    /// The time of `record`, in a file that runs forwards.
     pub fn read(&mut self, record: &Record, source: &mut Source) -> Result<Micros, Error> {
-        let time = match self.column {
-            TimeColumn::Count { column, unit } => self.counted(record.cell(column), unit),
+        let time = match self.moment(record, source, &TimeZone::UTC)? {
+            Moment::Once(time) => time,
+            // It is the second one once the clock has stepped back.
+            Moment::Twice { first, second } => {
+                let hourly = self.step == 0 || self.step >= HOUR;
+                let passed = self.previous.is_some_and(|previous| first < previous || (first == previous && hourly));
+                if passed { second } else { first }
+            }
+        };
+        self.step = self.previous.map_or(0, |previous| time - previous);
+        self.previous = Some(time);
+        Ok(time)
+    }
+
+    /// It looks ahead in `source` only to learn whether days or months come first.
+    pub fn moment(&mut self, record: &Record, source: &mut Source, usual_zone: &TimeZone) -> Result<Moment, Error> {
+        let written = match self.column {
+            TimeColumn::Count { column, unit } => counted(record.cell(column), unit),
             TimeColumn::Calendar { .. } => match self.stamp(record) {
                 Ok(stamp) => {
                     if stamp.orders.len() > 1 && self.order.is_none() {
@@ -55,10 +98,8 @@ impl Clock {
                 Err(cause) => Err(cause),
             },
         };
-        let time = time.map_err(|cause| Error::at(&source.file, record.line, cause))?;
-        self.step = self.previous.map_or(0, |previous| time - previous);
-        self.previous = Some(time);
-        Ok(time)
+        let moment = written.and_then(|written| self.to_utc(written, usual_zone));
+        moment.map_err(|cause| Error::at(&source.file, record.line, cause))
     }
 
     fn stamp(&self, record: &Record) -> Result<Stamp, String> {
@@ -78,7 +119,7 @@ impl Clock {
         Ok(stamp)
     }
 
-    fn dated(&self, stamp: Stamp, record: &Record) -> Result<Micros, String> {
+    fn dated(&self, stamp: Stamp, record: &Record) -> Result<Written, String> {
         let order = self.order.filter(|order| stamp.orders.contains(order)).unwrap_or(stamp.orders[0]);
         let local = local(stamp, order).ok_or_else(|| {
             format!(
@@ -86,40 +127,28 @@ impl Clock {
                 quoted(record.cell(self.column.first()))
             )
         })?;
-        self.to_utc(local, stamp.time_of_day.and_then(|time| time.offset))
+        Ok(Written { local, offset: stamp.time_of_day.and_then(|time| time.offset) })
     }
 
-    fn counted(&self, cell: &str, unit: TimeUnit) -> Result<Micros, String> {
-        let micros = Number::parse(cell).map(Number::at_face_value).map(|count| match unit {
-            TimeUnit::Elapsed(step) => (count * step).round(),
-            // A serial day is exact to about a millisecond.
-            TimeUnit::Spreadsheet => ((count - SPREADSHEET_EPOCH) * DAY as f64 / 1e3).round() * 1e3,
-        });
-        let micros = micros.filter(|micros| micros.abs() < LATEST);
-        let micros =
-            micros.ok_or_else(|| format!("{} is not a time; see --time and --time-unit", quoted(cell)))? as Micros;
-        if unit == TimeUnit::Spreadsheet { self.to_utc(micros, None) } else { Ok(micros) }
-    }
-
-    fn to_utc(&self, local: Micros, offset: Option<i32>) -> Result<Micros, String> {
+    fn to_utc(&mut self, Written { local, offset }: Written, usual_zone: &TimeZone) -> Result<Moment, String> {
         let at = |seconds: i32| local - Micros::from(seconds) * SECOND;
         if let Some(seconds) = offset.or(self.offset) {
-            return Ok(at(seconds));
+            return Ok(Moment::Once(at(seconds)));
         }
+        if !self.has_used_usual_zone && self.zone.is_none() {
+            self.has_used_usual_zone = usual_zone.iana_name() != Some("UTC");
+        }
+        let zone = self.zone.as_ref().unwrap_or(usual_zone);
         let civil = EPOCH.saturating_add(SignedDuration::from_micros(local));
-        match self.zone.to_ambiguous_timestamp(civil).offset() {
-            AmbiguousOffset::Unambiguous { offset } => Ok(at(offset.seconds())),
-            // The hour that comes twice: it is the second one once the clock has stepped back.
+        match zone.to_ambiguous_timestamp(civil).offset() {
+            AmbiguousOffset::Unambiguous { offset } => Ok(Moment::Once(at(offset.seconds()))),
             AmbiguousOffset::Fold { before, after } => {
-                let first = at(before.seconds());
-                let hourly = self.step == 0 || self.step >= HOUR;
-                let passed = self.previous.is_some_and(|previous| first < previous || (first == previous && hourly));
-                Ok(if passed { at(after.seconds()) } else { first })
+                Ok(Moment::Twice { first: at(before.seconds()), second: at(after.seconds()) })
             }
             AmbiguousOffset::Gap { before, .. } => Err(format!(
                 "{civil} does not exist in {}, whose clocks went forward then; for a clock that ignores summer time, \
                  pass --timezone {before}",
-                self.zone.iana_name().unwrap_or("this zone")
+                zone.iana_name().unwrap_or("this zone")
             )),
         }
     }
@@ -149,6 +178,18 @@ impl Clock {
             }
         }
     }
+}
+
+fn counted(cell: &str, unit: TimeUnit) -> Result<Written, String> {
+    let micros = Number::parse(cell).map(Number::at_face_value).map(|count| match unit {
+        TimeUnit::Elapsed(step) => (count * step).round(),
+        // A serial day is exact to about a millisecond.
+        TimeUnit::Spreadsheet => ((count - SPREADSHEET_EPOCH) * DAY as f64 / 1e3).round() * 1e3,
+    });
+    let micros = micros.filter(|micros| micros.abs() < LATEST);
+    let micros = micros.ok_or_else(|| format!("{} is not a time; see --time and --time-unit", quoted(cell)))? as Micros;
+    let offset = if unit == TimeUnit::Spreadsheet { None } else { Some(0) };
+    Ok(Written { local: micros, offset })
 }
 
 /// Microseconds since 1970 on the file's own clock.

@@ -30,7 +30,7 @@ impl fmt::Display for Error {
 }
 
 /// A cell as a message shows it: quoted, escaped and short.
-pub(crate) fn quoted(cell: &str) -> String {
+pub fn quoted(cell: &str) -> String {
     match cell.char_indices().nth(60) {
         Some((end, _)) => format!("{:?}...", &cell[..end]),
         None => format!("{cell:?}"),

@@ -1,5 +1,8 @@
 //! Numbers such as -200 or -9999, with which loggers fill their gaps.
 
+/// How many values next to the lowest show how closely measurements lie together.
+const NEIGHBOURS: usize = 20;
+
 /// Whether `value` is 999, 9999.9 or the like, or the end of a 16-bit range.
 fn is_all_nines(value: f64) -> bool {
     const MARKERS: [f64; 13] =
@@ -17,17 +20,47 @@ pub fn find(column: &[f64]) -> Option<f64> {
         rest.sort_unstable_by(f64::total_cmp);
         rest.dedup();
         let Some(&next) = rest.first() else { return (lowest != -1.0).then_some(lowest) };
-        let near = (rest.len() - 1).min(20);
+        let near = (rest.len() - 1).min(NEIGHBOURS);
         let spacing = (rest[near] - next) / near.max(1) as f64;
         let apart = next - lowest > 10.0 * spacing;
         // A lone -1 is ordinary noise around zero.
-        let telling = if lowest == -1.0 { next >= 0.0 && near >= 20 && repeats(lowest) >= 5 } else { true };
+        let telling = if lowest == -1.0 { next >= 0.0 && near >= NEIGHBOURS && repeats(lowest) >= 5 } else { true };
         if telling && (apart || (lowest != -1.0 && next > lowest / 2.0)) {
             return Some(lowest);
         }
     }
     let next = present().filter(|&value| value != highest).reduce(f64::max)?;
     (highest > 0.0 && is_all_nines(highest) && highest - next > (next - lowest) / 2.0).then_some(highest)
+}
+
+/// As much of a column as [`find`] needs, for one that is too long to keep.
+#[derive(Clone, Debug, Default)]
+pub struct Extremes {
+    /// The lowest and the highest distinct values, ascending.
+    values: Vec<f64>,
+}
+
+impl Extremes {
+    const LOWEST: usize = NEIGHBOURS + 2;
+    const HIGHEST: usize = 2;
+
+    pub fn add(&mut self, value: f64) {
+        let is_full = self.values.len() == Self::LOWEST + Self::HIGHEST;
+        if value.is_nan() || (is_full && (self.values[Self::LOWEST - 1]..=self.values[Self::LOWEST]).contains(&value)) {
+            return;
+        }
+        if let Err(place) = self.values.binary_search_by(|kept| kept.total_cmp(&value)) {
+            self.values.insert(place, value);
+            if is_full {
+                self.values.remove(Self::LOWEST);
+            }
+        }
+    }
+
+    /// The lowest or highest value, if it looks like a filler and stands well apart from the measurements.
+    pub fn filler(&self) -> Option<f64> {
+        find(&self.values)
+    }
 }
 
 /// The same judgement from the past alone: `lowest` is the column's lowest measurement so far.

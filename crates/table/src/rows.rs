@@ -26,10 +26,10 @@ pub struct Rows {
     pub(crate) table: Table,
     pub(crate) columns: Vec<usize>,
     conditions: Vec<(usize, String)>,
-    clock: Option<Clock>,
+    pub(crate) clock: Option<Clock>,
     decimal: Option<Decimal>,
     missing: Vec<f64>,
-    record: Record,
+    pub(crate) record: Record,
     values: Vec<f64>,
     count: u64,
     guard: Option<StreamGuard>,
@@ -78,11 +78,28 @@ impl Rows {
 
     /// The next row, or `None` after the last. A table without rows is an error.
     pub fn next_row(&mut self) -> Result<Option<Row<'_>>, Error> {
+        if !self.advance()? {
+            return Ok(None);
+        }
+        let time = match &mut self.clock {
+            Some(clock) => clock.read(&self.record, &mut self.table.source)?,
+            None => 0,
+        };
+        for index in 0..self.columns.len() {
+            let column = self.columns[index];
+            self.values[index] = self.value(column)?.ok_or_else(|| self.not_a_number(column))?;
+        }
+        self.guard_stream(time)?;
+        Ok(Some(Row { time, values: &self.values, line: self.record.line }))
+    }
+
+    /// Moves to the next record that is a row of data. False after the last.
+    pub(crate) fn advance(&mut self) -> Result<bool, Error> {
         loop {
             if !self.table.source.advance(&mut self.record)? {
                 let cause =
                     if self.conditions.is_empty() { "no rows below the header" } else { "no rows match --where" };
-                return if self.count > 0 { Ok(None) } else { Err(Error::new(&self.table.source.file, cause)) };
+                return if self.count > 0 { Ok(false) } else { Err(Error::new(&self.table.source.file, cause)) };
             }
             let wanted =
                 self.conditions.iter().all(|(column, text)| self.record.cell(*column).eq_ignore_ascii_case(text));
@@ -91,19 +108,11 @@ impl Rows {
             }
         }
         self.check_shape()?;
-        let time = match &mut self.clock {
-            Some(clock) => clock.read(&self.record, &mut self.table.source)?,
-            None => 0,
-        };
-        for index in 0..self.columns.len() {
-            self.values[index] = self.value(self.columns[index])?;
-        }
-        self.guard_stream(time)?;
         self.count += 1;
-        Ok(Some(Row { time, values: &self.values, line: self.record.line }))
+        Ok(true)
     }
 
-    fn error(&self, cause: impl ToString) -> Error {
+    pub(crate) fn error(&self, cause: impl ToString) -> Error {
         Error::at(&self.table.source.file, self.record.line, cause)
     }
 
@@ -158,18 +167,14 @@ impl Rows {
         self.table.options.missing.iter().any(|marker| marker.trim().eq_ignore_ascii_case(cell))
     }
 
-    fn value(&mut self, column: usize) -> Result<f64, Error> {
+    /// `None` for a cell that is no number in this file, of which [`Self::not_a_number`] says why.
+    pub(crate) fn value(&mut self, column: usize) -> Result<Option<f64>, Error> {
         let cell = self.record.cell(column);
         if cell.is_empty() || self.is_marker(cell) {
-            return Ok(f64::NAN);
+            return Ok(Some(f64::NAN));
         }
         let Some(number) = Number::parse(cell) else {
-            return number::word(cell).ok_or_else(|| {
-                let (cell, header) = (quoted(cell), quoted(&self.table.headers[column]));
-                self.error(format!(
-                    "{cell} in column {header} is not a number; if it marks a gap, pass --missing {cell}"
-                ))
-            });
+            return Ok(number::word(cell));
         };
         let decimal = match (self.decimal, number) {
             (Some(decimal), _) => decimal,
@@ -180,14 +185,21 @@ impl Rows {
                 *self.decimal.insert(decimal)
             }
         };
-        let value = number.with(decimal).ok_or_else(|| {
-            let mark = if decimal == Decimal::Point { "points" } else { "commas" };
-            let (cell, header) = (quoted(self.record.cell(column)), quoted(&self.table.headers[column]));
-            self.error(format!(
-                "{cell} in column {header} does not fit the file's decimal {mark}; use one mark, or see --decimal"
-            ))
-        })?;
-        Ok(if self.missing.contains(&value) { f64::NAN } else { value })
+        Ok(number.with(decimal).map(|value| if self.missing.contains(&value) { f64::NAN } else { value }))
+    }
+
+    pub(crate) fn not_a_number(&self, column: usize) -> Error {
+        let text = self.record.cell(column);
+        let cell = quoted(text);
+        let header = quoted(&self.table.headers[column]);
+        if Number::parse(text).is_none() {
+            return self
+                .error(format!("{cell} in column {header} is not a number; if it marks a gap, pass --missing {cell}"));
+        }
+        let mark = if self.decimal == Some(Decimal::Comma) { "commas" } else { "points" };
+        self.error(format!(
+            "{cell} in column {header} does not fit the file's decimal {mark}; use one mark, or see --decimal"
+        ))
     }
 
     /// The mark that other numbers prove, those in the chosen columns first; or else `mark` if it is the customary one.

@@ -2,17 +2,17 @@
 
 use std::{
     fs::File,
-    io::{self, Cursor},
+    io::{self, Cursor, Read},
     path::Path,
 };
 
 use crate::{
-    Columns, Error, Options, Rows, Series,
+    Cells, Columns, Error, Options, Rows, Series,
     clock::Clock,
     error::{EMPTY_FILE, quoted},
     layout,
     limits::Limits,
-    names,
+    names, number,
     source::{Bytes, Record, Source},
     time_column::{self, TimeColumn},
 };
@@ -29,11 +29,21 @@ pub struct Table {
 impl Table {
     /// Opens a file, or standard input for `-`.
     pub fn open(path: &Path, options: &Options) -> Result<Self, Error> {
+        Self::open_through(path, options, |bytes| bytes)
+    }
+
+    /// As [`Self::open`], with the bytes passing through a reader of the caller's, such as one that shows progress.
+    pub fn open_through<R: Read + Send + 'static>(
+        path: &Path,
+        options: &Options,
+        through: impl FnOnce(Box<dyn Read + Send>) -> R,
+    ) -> Result<Self, Error> {
         if path == Path::new("-") {
-            return Self::new("standard input", Box::new(io::stdin()), options, Limits::LOCAL);
+            return Self::new("standard input", Box::new(through(Box::new(io::stdin()))), options, Limits::LOCAL);
         }
         let file = path.display().to_string();
-        Self::new(&file, Box::new(File::open(path).map_err(|cause| Error::new(&file, cause))?), options, Limits::LOCAL)
+        let bytes = File::open(path).map_err(|cause| Error::new(&file, cause))?;
+        Self::new(&file, Box::new(through(Box::new(bytes))), options, Limits::LOCAL)
     }
 
     /// Opens an upload, which messages call `file`. It may take far less memory than a local file.
@@ -81,6 +91,32 @@ impl Table {
         Ok(self.select(names)?.streaming())
     }
 
+    /// Any cell of each row, for a caller that sorts the rows itself. Numbers are expected in `number_columns`.
+    pub fn cells(mut self, number_columns: Vec<usize>) -> Result<Cells, Error> {
+        let clock = self.clock("in each site's own zone")?;
+        Ok(Cells::new(self.select_by_position(number_columns, Some(clock))?))
+    }
+
+    /// The column that holds the time, or the two that hold the date and the time of day.
+    pub fn time_columns(&mut self) -> Result<Vec<usize>, Error> {
+        Ok(match self.time_column()? {
+            TimeColumn::Calendar { date, time_of_day: Some(time_of_day) } => vec![date, time_of_day],
+            column => vec![column.first()],
+        })
+    }
+
+    /// Each column's cells in the first rows, but for those that stand for no value.
+    pub fn first_cells(&mut self, columns: &[usize]) -> Result<Vec<Vec<String>>, Error> {
+        let time = self.time_column()?.first();
+        let mut sample = self.source.sample(layout::SAMPLE_RECORDS)?;
+        sample.retain(|record| layout::is_data(record.cell(time)));
+        let cells_of = |&column: &usize| {
+            let cells = sample.iter().map(|record| record.cell(column));
+            cells.filter(|cell| !number::word(cell).is_some_and(f64::is_nan)).map(str::to_owned).collect()
+        };
+        Ok(columns.iter().map(cells_of).collect())
+    }
+
     /// The named columns whole, oldest row first, to learn from.
     pub fn columns(self, names: &[impl AsRef<str>]) -> Result<Columns, Error> {
         Columns::collect(self.select(names)?)
@@ -122,34 +158,43 @@ impl Table {
         aliases.find(|(alias, _)| names::plain(alias) == names::plain(name)).map(|(_, column)| column.as_str())
     }
 
-    fn find(&self, name: &str) -> Result<usize, Error> {
+    /// The position of the one column that `name` means.
+    pub fn find(&self, name: &str) -> Result<usize, Error> {
         names::find(&self.headers, self.alias(name).unwrap_or(name))
             .map_err(|cause| Error::new(&self.source.file, cause))
     }
 
     fn select(mut self, names: &[impl AsRef<str>]) -> Result<Rows, Error> {
         let columns = names.iter().map(|name| self.find(name.as_ref())).collect::<Result<_, _>>()?;
+        let clock = if self.timed { Some(self.clock("as UTC")?) } else { None };
+        self.select_by_position(columns, clock)
+    }
+
+    fn select_by_position(self, columns: Vec<usize>, clock: Option<Clock>) -> Result<Rows, Error> {
         let conditions = self.options.conditions.iter().map(|(name, text)| Ok((self.find(name)?, text.clone())));
         let conditions = conditions.collect::<Result<_, Error>>()?;
-        let clock = if self.timed { Some(self.clock()?) } else { None };
         Ok(Rows::new(self, columns, conditions, clock))
     }
 
-    fn clock(&mut self) -> Result<Clock, Error> {
+    fn time_column(&mut self) -> Result<TimeColumn, Error> {
         let file = self.source.file.clone();
         let sample = self.source.sample(layout::SAMPLE_RECORDS)?;
         if sample.is_empty() {
             return Err(Error::new(&file, "no rows below the header"));
         }
-        let column =
-            TimeColumn::find(&self.headers, &sample, &self.options).map_err(|cause| Error::new(&file, cause))?;
+        TimeColumn::find(&self.headers, &sample, &self.options).map_err(|cause| Error::new(&file, cause))
+    }
+
+    /// `usual_zone` says, for a note, how times without a zone are read.
+    fn clock(&mut self, usual_zone: &str) -> Result<Clock, Error> {
+        let column = self.time_column()?;
         let unzoned = self.options.timezone.is_none() && column.stated_offset(&self.headers).is_none();
         if let Some(seconds) = self.title_offset.filter(|&seconds| unzoned && seconds != 0) {
             let offset = format!("{:+03}:{:02}", seconds / 3600, seconds.abs() / 60 % 60);
             let note = format!(
-                "the title mentions UTC{offset}, but times without a zone are read as UTC unless you pass --timezone {offset}"
+                "the title mentions UTC{offset}, but times without a zone are read {usual_zone} unless you pass --timezone {offset}"
             );
-            self.options.tell(&file, &note);
+            self.options.tell(&self.source.file, &note);
         }
         Ok(Clock::new(column, &self.headers, &self.options))
     }

@@ -58,6 +58,10 @@ impl Stage for Advising {
         entry: &Entry,
         output: &mut Output<'_>,
     ) -> anyhow::Result<()> {
+        // History from a file is not the plant's present state, however recent its times are.
+        if entry.is(Kind::ScanRun) && v1::ScanRun::is_imported(&entry.payload) {
+            return Ok(());
+        }
         // The model stays in force for a plant that returns. Its mode must be set again.
         for (_, followed) in state.iter_mut().filter(|(id, _)| entry.is(Kind::Event) && site.plant(id).is_none()) {
             **followed = Followed { model_id: std::mem::take(&mut followed.model_id), ..Followed::default() };

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use api::v1::{GatewayStatus, event};
+use api::v1::{GatewayStatus, ScanRun, event};
 use domain::{Micros, Site, site::Subject};
 use emissions::{
     alarm::{Observation, SITE_SILENT, Timing},
@@ -62,6 +62,14 @@ pub(super) fn is_source(site: &Site, id: &str) -> bool {
     site.subjects().any(|(kind, own)| own == id && (kind == Subject::Gateway || site.gateways.is_empty()))
 }
 
+/// History from a file says nothing of its gateway, and a plant speaks for itself only at a site without one.
+fn is_sign_of_life(site: &Site, entry: &Entry) -> bool {
+    if entry.is(Kind::ScanRun) {
+        return !ScanRun::is_imported(&entry.payload);
+    }
+    site.gateways.is_empty() || !entry.is(Kind::PlantState)
+}
+
 impl State {
     fn hear(&mut self, site: &AppliedSite, entry: &Entry, arrived: Micros) {
         let (id, new) = (&entry.subject_id, Source { heard: arrived, delivered: arrived, alarmed: false });
@@ -114,7 +122,7 @@ impl Stage for Uplinks {
                     state.sources.retain(|id, _| !site.retired && is_source(site, id));
                 }
             }
-        } else if !site.retired && (site.gateways.is_empty() || !entry.is(Kind::PlantState)) {
+        } else if !site.retired && is_sign_of_life(site, entry) {
             state.hear(site, entry, arrived);
         }
         output.commit(state.desk.urgency());

@@ -1,11 +1,13 @@
 //! Scans and plant state on their way into the journal.
 
 mod backlog;
+mod changes;
+mod import;
 mod order;
 mod pieces;
 mod writer;
 
-use std::collections::HashSet;
+use std::{collections::HashSet, sync::Arc};
 
 use api::{
     request::{self, at_most, finite, invalid, optional_time},
@@ -16,19 +18,27 @@ use runtime::{Action, Context};
 use tonic::{Request, Response, Status};
 
 use backlog::Backlog;
+use import::ImportSlots;
 use writer::Writer;
 
 const MOST_STATES: usize = 4096;
 
+#[derive(Clone)]
 pub struct Ingest {
     context: Context,
     writer: Writer,
-    backlog: Backlog,
+    backlog: Arc<Backlog>,
+    import_slots: Arc<ImportSlots>,
 }
 
 impl Ingest {
     pub fn start(context: &Context) -> Self {
-        Self { context: context.clone(), writer: Writer::start(context), backlog: Backlog::start(context) }
+        Self {
+            context: context.clone(),
+            writer: Writer::start(context),
+            backlog: Arc::new(Backlog::start(context)),
+            import_slots: Arc::default(),
+        }
     }
 }
 
@@ -77,20 +87,41 @@ impl IngestService for Ingest {
         self.store_states(states, &site).await?;
         Ok(Response::new(PushPlantStateResponse {}))
     }
+
+    async fn import_scans(
+        &self,
+        request: Request<ImportScansRequest>,
+    ) -> Result<Response<ImportScansResponse>, Status> {
+        let (caller, site) = self.context.authorize(&request, Action::Operate, &request.get_ref().site_id).await?;
+        let mut rows = request.into_inner();
+        rows.gateway_id = site.resolve(Subject::Gateway, &rows.gateway_id)?.to_owned();
+        check_channels(rows.channels.iter().map(|channel| &channel.name))?;
+        import::check(&rows)?;
+        // It goes on if its caller leaves, as its event has by then counted all of its rows.
+        let ingest = self.clone();
+        let work = tokio::spawn(async move { ingest.import(&rows, &site, &caller.who).await });
+        Ok(Response::new(work.await.map_err(|error| Status::internal(error.to_string()))??))
+    }
+}
+
+fn check_channels<'a>(mut names: impl ExactSizeIterator<Item = &'a String>) -> Result<(), Status> {
+    const LONGEST: usize = ScanRun::MAX_CHANNEL_NAME_BYTES;
+    at_most("channels", names.len(), ScanRun::MAX_CHANNELS)?;
+    let mut seen = HashSet::with_capacity(names.len());
+    if let Some(name) = names.find(|name| name.len() > LONGEST || !seen.insert(*name)) {
+        return Err(invalid(format_args!("the channel {name:.64} is named twice, or in more than {LONGEST} bytes")));
+    }
+    Ok(())
 }
 
 fn check_run(run: &mut ScanRun) -> Result<(), Status> {
     at_most("scans", run.scans.len(), ScanRun::MAX_SCANS)?;
-    at_most("channels", run.channels.len(), ScanRun::MAX_CHANNELS)?;
+    check_channels(run.channels.iter())?;
     if run.epoch == 0 && !run.scans.is_empty() {
         return Err(invalid("scans need an epoch other than 0"));
     }
     if run.first_sequence >= 1 << 62 {
         return Err(invalid("first_sequence is beyond any real count of scans"));
-    }
-    let mut names = HashSet::with_capacity(run.channels.len());
-    if let Some(name) = run.channels.iter().find(|name| name.len() > 256 || !names.insert(name.as_str())) {
-        return Err(invalid(format_args!("the channel {name:.64} is named twice, or in more than 256 bytes")));
     }
     for scan in &mut run.scans {
         request::time("a scan's time", scan.time)?;

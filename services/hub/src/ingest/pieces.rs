@@ -16,15 +16,19 @@ const PIECE_VALUES: usize = 65_536;
 /// Each pushed state is answered with a solve, which takes as long as this many readings.
 const WORK_PER_STATE: usize = PIECE_WORK / LIVE_RECORDS;
 
-fn behind() -> Status {
+pub(super) fn behind() -> Status {
     Status::resource_exhausted("the centre is behind with backlogs; send this again")
 }
 
 /// How many points, beds and plants each of a gateway's scans has to pass through.
-fn work_per_scan(site: &Site, gateway_id: &str) -> usize {
+pub(super) fn work_per_scan(site: &Site, gateway_id: &str) -> usize {
     let is_fed = |gateway: &str| site.subject(Subject::Gateway, gateway) == Ok(gateway_id);
     let points = site.points.iter().filter(|point| is_fed(&point.gateway)).count();
     points.max(site.beds.len()).max(site.plants.len()).max(1)
+}
+
+pub(super) fn scans_in_a_piece(work_per_scan: usize, channels: usize) -> usize {
+    (PIECE_WORK / work_per_scan).min(PIECE_VALUES / channels.max(1)).max(1)
 }
 
 impl Ingest {
@@ -41,7 +45,7 @@ impl Ingest {
             return Ok(self.write(site, Data::Scans(Box::new(push)), work, None).await?.next);
         }
 
-        let piece_scans = (PIECE_WORK / per_scan).min(PIECE_VALUES / run.channels.len().max(1)).max(1);
+        let piece_scans = scans_in_a_piece(per_scan, run.channels.len());
         let mut rest = Rest::of(push);
         let mut has_missed_turn = false;
         loop {
@@ -82,7 +86,13 @@ impl Ingest {
         Ok(())
     }
 
-    async fn write(&self, site: &Site, data: Data, work: usize, turn: Option<Turn>) -> Result<Receipt, Status> {
+    pub(super) async fn write(
+        &self,
+        site: &Site,
+        data: Data,
+        work: usize,
+        turn: Option<Turn>,
+    ) -> Result<Receipt, Status> {
         self.writer.write(Job { site_id: site.id.clone(), data, work, turn }).await
     }
 }

@@ -9,11 +9,11 @@ use std::{
 
 use api::{
     Message,
-    v1::{PlantState, PushScansRequest, ScanCursor, ScanRun},
+    v1::{ImportedSpan, PlantState, PushScansRequest, ScanCursor, ScanRun, ScansImported, event},
 };
 use domain::time::now;
 use opentelemetry::metrics::Counter;
-use pipeline::{Append, Turn};
+use pipeline::{Append, NewEvent, Turn};
 use runtime::{Context, health, telemetry};
 use store::{Value, params};
 use tokio::{
@@ -43,6 +43,20 @@ static SCANS_STORED: LazyLock<Counter<u64>> =
 pub enum Data {
     Scans(Box<PushScansRequest>),
     States(Vec<PlantState>),
+    Imported(Box<ImportedPiece>),
+}
+
+pub struct ImportedPiece {
+    /// With the first piece, so that no imported scan is ever stored without it.
+    pub event: Option<ImportEvent>,
+    pub span: ImportedSpan,
+    pub runs: Vec<ScanRun>,
+}
+
+pub struct ImportEvent {
+    pub who: String,
+    pub summary: String,
+    pub imported: ScansImported,
 }
 
 pub struct Job {
@@ -76,6 +90,7 @@ store::row!(
     }
 );
 
+#[derive(Clone)]
 pub struct Writer {
     queue: mpsc::UnboundedSender<Call>,
     /// A permit for each byte that may wait in the queue.
@@ -94,6 +109,7 @@ impl Writer {
         let bytes = match &job.data {
             Data::Scans(push) => push.encoded_len(),
             Data::States(states) => states.iter().map(Message::encoded_len).sum(),
+            Data::Imported(piece) => piece.runs.iter().map(Message::encoded_len).sum(),
         };
         let room = self.room.clone().try_acquire_many_owned((bytes + BYTES_PER_CALL) as u32);
         let room = room.map_err(|_| Status::resource_exhausted("the database is behind; send this again"))?;
@@ -186,6 +202,10 @@ async fn commit(context: &Context, calls: &mut [Call]) -> store::Result<Vec<Rece
                     receipt.position = Some(append.push(site_id, state));
                 }
             }
+            Data::Imported(piece) => {
+                new_scans += piece.runs.iter().map(|run| run.scans.len() as u64).sum::<u64>();
+                receipt.position = Some(push_imported(&mut append, site_id, piece).await?);
+            }
             Data::Scans(push) => {
                 let decision = decide(push, &known);
                 known.extend(decision.progress.clone());
@@ -219,6 +239,19 @@ async fn commit(context: &Context, calls: &mut [Call]) -> store::Result<Vec<Rece
     append.commit().await?;
     SCANS_STORED.add(new_scans, &[]);
     Ok(receipts)
+}
+
+async fn push_imported(append: &mut Append, site_id: &str, piece: &mut ImportedPiece) -> store::Result<i64> {
+    if let Some(ImportEvent { who, summary, imported }) = piece.event.take() {
+        let subject_id = &piece.span.gateway_id;
+        let kind = event::Kind::ScansImported(imported);
+        append.event(NewEvent { who: &who, site_id, subject_id, effective: None, summary, kind }).await?;
+    }
+    let position = append.push(site_id, &piece.span);
+    for run in mem::take(&mut piece.runs) {
+        push_run(append, site_id, run);
+    }
+    Ok(position)
 }
 
 fn push_run(append: &mut Append, site_id: &str, mut run: ScanRun) -> Option<i64> {
