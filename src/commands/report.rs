@@ -199,7 +199,8 @@ impl Averages {
             page_token: String::new(),
         };
         let headers = "time,end,mean,unit,status,at_least,limit,exceeds,values,uncertain_values,emitted_kg,revision";
-        let mut csv = self.output.csv(&headers.split(',').collect::<Vec<_>>())?;
+        let of_revisions = if self.all_revisions { &["withdrawn", "reason"][..] } else { &[] };
+        let mut csv = self.output.csv(&headers.split(',').chain(of_revisions.iter().copied()).collect::<Vec<_>>())?;
         let (mut historian, or_empty) =
             (HistorianServiceClient::new(hub), |value: Option<f64>| value.unwrap_or(f64::NAN));
         each_page(async |page_token| {
@@ -210,7 +211,11 @@ impl Averages {
                 csv.text(&page.unit).variant(average.status()).integer(average.at_least.into());
                 csv.number(or_empty(average.limit)).integer(average.exceeds.into()).integer(average.values.into());
                 csv.integer(average.uncertain_values.into()).number(or_empty(average.emitted_kg));
-                csv.integer(average.revision.into()).end_row()?;
+                csv.integer(average.revision.into());
+                if request.all_revisions {
+                    csv.integer(average.withdrawn.into()).text(&average.reason);
+                }
+                csv.end_row()?;
             }
             Ok(page.next_page_token)
         })

@@ -1,10 +1,10 @@
 //! What both ends must read alike in a message.
 
-use domain::{Micros, site::Permit};
+use domain::{Micros, site::Permit, time::SECOND};
 use emissions::Sample;
 use prost::Message;
 
-use crate::v1::{Advice, CreateTokenRequest, Quality, Reading, Role, Scan, ScanRun, Scope};
+use crate::v1::{Advice, CreateTokenRequest, OperatingState, Quality, Reading, Role, Scan, ScanRun, Scope};
 
 impl Advice {
     pub fn has_expired(&self, now: Micros) -> bool {
@@ -25,15 +25,28 @@ impl CreateTokenRequest {
 
 impl Reading {
     /// What the averages take of it.
-    pub fn sample(&self, _permit: &Permit) -> Sample {
+    pub fn sample(&self, permit: &Permit) -> Sample {
+        let as_counted = |state: OperatingState| match state {
+            OperatingState::StartUp if permit.start_up_counts => OperatingState::Running,
+            state => state,
+        };
+        let state = as_counted(self.state());
+        let plant_operates =
+            matches!(as_counted(self.plant_state()), OperatingState::Running | OperatingState::Unknown);
+        let uncertain = self.quality() == Quality::Uncertain;
+        // A lower bound is never dropped, as that would hide an exceedance.
+        let is_too_uncertain = uncertain && !permit.uncertain_counts && !self.at_least;
         Sample {
             time: crate::micros(self.time),
-            value: self.value.filter(|_| self.quality() != Quality::Bad),
+            value: self.value.filter(|_| self.quality() != Quality::Bad && !is_too_uncertain),
             low: self.low,
             high: self.high,
-            uncertain: self.quality() == Quality::Uncertain,
+            uncertain,
             at_least: self.at_least,
-            state: self.state().into(),
+            state: state.into(),
+            is_check: state == OperatingState::Maintenance && plant_operates && permit.maintenance_is_downtime,
+            period: Micros::from(self.period_seconds) * SECOND,
+            airflow: self.airflow,
         }
     }
 }

@@ -4,9 +4,9 @@ use domain::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{HourTally, Hours, Span, Status, Tally};
+use crate::{Hours, Span, Status, Tally};
 
-/// What a period is judged by. A revision keeps the terms of the first, whatever the site's description says by then.
+/// What a period is judged by: the description of its first reading, whatever the site's says by now.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Terms {
     pub limit: Option<f64>,
@@ -89,16 +89,6 @@ impl Average {
         }
     }
 
-    pub fn of_hour(span: Span, tally: &HourTally, terms: &Terms) -> Self {
-        let status = tally.status(span);
-        let mut emitting = tally.whole.counted;
-        emitting.merge(&tally.whole.start_up);
-        let concentration = emitting.mean().or(Status::LEFT_OUT.contains(&status).then_some(0.0));
-        let emitted = |(mean, kg): (f64, f64)| mean.max(0.0) * kg * tally.emitting_hours(span);
-        let emitted_kg = concentration.zip(terms.kg_per_unit_hour).map(emitted);
-        Self { status, emitted_kg, ..Self::of_minute(span, &tally.whole, terms) }
-    }
-
     /// A day or a month: the mean of its valid hours.
     pub fn of_hours(span: Span, stored: &[Average], hours: &Hours, terms: &Terms) -> Self {
         let valid = || stored.iter().filter(|hour| hour.status == Status::Valid);
@@ -146,8 +136,12 @@ mod tests {
     use crate::testing::{TERMS, hour_of};
 
     fn day(kinds: &[(usize, &str)]) -> (Average, Hours) {
-        let stored: Vec<_> = kinds.iter().flat_map(|(count, steps)| vec![hour_of(steps); *count]).collect();
-        let hours = Hours::count(&stored, Span { start: 0, end: domain::time::DAY }, &TimeZone::UTC);
+        let mut stored: Vec<_> = kinds.iter().flat_map(|(count, steps)| vec![hour_of(steps); *count]).collect();
+        let day = Span { start: 0, end: domain::time::DAY };
+        for (hour, span) in stored.iter_mut().zip(day.periods(Period::Hour, &TimeZone::UTC)) {
+            hour.span = span;
+        }
+        let hours = Hours::count(&stored, day, &TimeZone::UTC);
         (Average::of_hours(Span::default(), &stored, &hours, &TERMS), hours)
     }
 

@@ -1,280 +1,175 @@
-//! Sorts a point's readings into minutes, hours and days.
+//! Sorts a point's readings, live and restated, into minutes, hours and days.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
 
 use domain::{
     Micros,
     site::Period,
     time::{MINUTE, SECOND},
 };
-use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
-use crate::{HourTally, Sample, Span, Status, Tally};
+use crate::{
+    Additions, Counted, Grid, Input, Span, Status, Step,
+    lane::{Lane, Open},
+    limits::JudgedHour,
+};
 
 /// A period that no later reading has ended is given up this long after its end, if readings have stopped.
 const GRACE: Micros = 2 * MINUTE;
 const STOPPED: Micros = 5 * SECOND;
 
-/// What is to be added to the stored tallies. A period that is stored already gets a new revision.
-#[derive(Debug, Default)]
-pub struct Additions {
-    pub minutes: BTreeMap<Span, Tally>,
-    pub hours: BTreeMap<Span, HourTally>,
-    /// Days to work out, or work out again, from their stored hours.
-    pub days: BTreeSet<Span>,
-}
-
-impl Additions {
-    pub fn merge(&mut self, other: Self) {
-        other.minutes.iter().for_each(|(span, tally)| self.minutes.entry(*span).or_default().merge(tally));
-        other.hours.iter().for_each(|(span, tally)| self.hours.entry(*span).or_default().merge(tally));
-        self.days.extend(other.days);
-    }
-
-    /// How many periods there are to store.
-    pub fn len(&self) -> usize {
-        self.minutes.len() + self.hours.len() + self.days.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-}
-
-/// The whole tallies of the periods that have just ended, for judging against limits.
-#[derive(Debug, Default)]
-pub struct Ended {
-    pub minute: Option<(Span, Tally)>,
-    pub hour: Option<(Span, HourTally)>,
-    pub day: Option<Span>,
-}
-
-trait Merge: Clone + Default + PartialEq {
-    fn merge(&mut self, other: &Self);
-}
-
-impl Merge for Tally {
-    fn merge(&mut self, other: &Self) {
-        Tally::merge(self, other);
-    }
-}
-
-impl Merge for HourTally {
-    fn merge(&mut self, other: &Self) {
-        HourTally::merge(self, other);
-    }
-}
-
-#[derive(Debug, Default, Serialize, Deserialize)]
-struct Open<T> {
-    span: Span,
-    fresh: T,
-    /// What was handed over while the period was still the latest.
-    handed_over: Option<Box<T>>,
-}
-
-impl<T: Merge> Open<T> {
-    fn whole(&self) -> T {
-        let mut whole = self.fresh.clone();
-        self.handed_over.iter().for_each(|earlier| whole.merge(earlier));
-        whole
-    }
-
-    /// Returns the whole tally, if any of it was fresh.
-    fn hand_over(&mut self, additions: &mut BTreeMap<Span, T>) -> Option<(Span, T)> {
-        (self.fresh != T::default()).then(|| {
-            let whole = self.whole();
-            additions.entry(self.span).or_default().merge(&std::mem::take(&mut self.fresh));
-            self.handed_over = Some(Box::new(whole.clone()));
-            (self.span, whole)
-        })
-    }
-
-    fn replace(&mut self, span: Span, additions: &mut BTreeMap<Span, T>) -> Option<(Span, T)> {
-        self.hand_over(additions);
-        let ended = std::mem::replace(self, Self { span, ..Self::default() });
-        ended.handed_over.map(|whole| (ended.span, *whole))
-    }
-}
-
-/// The latest minute, hour and day of one point.
+/// The latest minute, hour and day of one point, and the place that a restatement of its past has reached.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Averager {
-    minute: Open<Tally>,
-    hour: Open<HourTally>,
-    day: Span,
-    day_changed: bool,
-    last_fed: Micros,
+    pub(crate) live: Lane,
+    pub(crate) day: Span,
+    pub(crate) day_changed: bool,
+    pub(crate) last_fed: Micros,
+    past: Option<Box<Lane>>,
+    has_early_readings: bool,
+    /// After a restatement of the latest readings: the ends of the minutes and hours that had been handed over.
+    #[serde(skip)]
+    rewound: Option<(Micros, Micros)>,
+}
+
+/// What is still open, and so is judged live and not from stored averages.
+pub struct Edge {
+    pub(crate) minute_start: Micros,
+    pub(crate) hour_start: Micros,
+    pub(crate) hour: Option<JudgedHour>,
+    /// No more readings were waited for.
+    pub(crate) is_given_up: bool,
 }
 
 impl Averager {
-    /// Counts a reading that arrives at `now`. One that begins a later minute ends the periods before it.
-    pub fn add(&mut self, sample: &Sample, zone: &TimeZone, now: Micros, additions: &mut Additions) -> Option<Ended> {
-        self.last_fed = now;
-        let mut ended = None;
-        if !self.minute.span.contains(sample.time) {
-            // A clock that ran ahead and came back must not make all that follows late.
-            let ran_ahead = self.minute.span.start > now.saturating_add(GRACE);
-            let forward = sample.time >= self.minute.span.end;
-            if !forward && !ran_ahead {
-                self.add_late(sample, zone, additions);
-                return None;
-            }
-            ended = Some(self.move_to(sample.time, zone, additions)).filter(|_| forward);
+    /// Counts a reading that arrives at `now`. If it is the latest, `steps` gets what there is to judge.
+    pub fn add(&mut self, input: &Input, grid: &Grid, now: Micros, additions: &mut Additions, steps: &mut Vec<Step>) {
+        let mut input = *input;
+        let time = input.sample.counted_time();
+        self.has_early_readings |= time != input.sample.time;
+        input.sample.time = time;
+        let is_forward = time >= self.live.minute.span.start;
+        // A clock that ran ahead and came back must not make all that follows late.
+        let ran_ahead = self.live.minute.span.start > now.saturating_add(GRACE);
+        if !is_forward && !ran_ahead {
+            return self.add_past(&input, grid, additions);
         }
-        self.minute.fresh.add(sample);
-        self.hour.fresh.add(self.hour.span, sample);
+        self.last_fed = now;
+        if !self.day.contains(time) {
+            let day = mem::replace(&mut self.day, grid.span(Period::Day, time));
+            additions.days.extend(self.day_changed.then_some(day));
+        }
         self.day_changed = true;
-        ended
+        let steps_before = steps.len();
+        self.live.add(&input, grid, additions, steps);
+        if !is_forward {
+            steps.truncate(steps_before);
+        }
+    }
+
+    fn add_past(&mut self, input: &Input, grid: &Grid, additions: &mut Additions) {
+        let time = input.sample.time;
+        self.day_changed |= self.day.contains(time);
+        if self.live.hour.span.contains(time) {
+            // Its hour is still open, so only its minute is handed over now.
+            self.live.hour.add(input);
+            let mut alone = Lane::default();
+            alone.add(input, grid, additions, &mut Vec::new());
+            alone.minute.hand_over(&mut additions.minutes);
+        } else {
+            self.past.get_or_insert_default().add(input, grid, additions, &mut Vec::new());
+        }
+    }
+
+    /// Withdraws the readings of some whole hours. Those that take their place follow, oldest first.
+    pub fn restate(&mut self, span: Span, reason: &str, additions: &mut Additions) {
+        if let Some(mut past) = self.past.take() {
+            past.hand_over(additions);
+        }
+        additions.clear(span, reason);
+        self.day_changed |= self.day.overlaps(span);
+        if !span.contains(self.live.hour.span.start) {
+            return;
+        }
+        let (minutes, hours) = self.rewound.unwrap_or_default();
+        self.rewound = Some((minutes.max(handed_until(&self.live.minute)), hours.max(handed_until(&self.live.hour))));
+        let start = Span { start: span.start, end: span.start };
+        self.live = Lane::default();
+        self.live.minute.span = start;
+        self.live.hour.span = start;
+        if span.start <= self.day.start {
+            self.day = start;
+            self.day_changed = false;
+        }
+    }
+
+    /// Hands over what restatements have made so far. It must precede storing, or the periods at which they have
+    /// stopped would seem to have no readings.
+    pub fn settle(&mut self, additions: &mut Additions) {
+        if let Some(past) = &mut self.past {
+            past.hand_over(additions);
+        }
+        let Some((minutes, hours)) = self.rewound.take() else { return };
+        if self.live.minute.span.start < minutes {
+            self.live.minute.hand_over(&mut additions.minutes);
+        }
+        if self.live.hour.span.start < hours {
+            self.live.hour.hand_over(&mut additions.hours);
+        }
     }
 
     /// Hands over the periods that are well past although no later reading has come. Only a valid hour counts as
     /// ended: the rest of any other is probably waiting in the gateway.
-    pub fn give_up_waiting(&mut self, now: Micros, additions: &mut Additions) -> Ended {
-        let over = |span: Span| now - self.last_fed >= STOPPED && now >= span.end + GRACE;
-        let mut ended = Ended::default();
-        if over(self.minute.span) {
-            self.minute.hand_over(&mut additions.minutes);
+    pub fn give_up_waiting(&mut self, now: Micros, additions: &mut Additions, steps: &mut Vec<Step>) {
+        let is_over = |span: Span| now - self.last_fed >= STOPPED && now >= span.end + GRACE;
+        if is_over(self.live.minute.span) {
+            self.live.minute.hand_over(&mut additions.minutes);
         }
-        if over(self.hour.span) {
-            ended.hour =
-                self.hour.hand_over(&mut additions.hours).filter(|(span, hour)| hour.status(*span) == Status::Valid);
+        if is_over(self.live.hour.span) && self.live.hour.hand_over(&mut additions.hours) {
+            let valid = self.live.hour.judged().filter(|hour| hour.measured.average.status == Status::Valid);
+            steps.extend(valid.map(Step::HourEnded));
         }
-        if over(self.day) && std::mem::take(&mut self.day_changed) {
+        if is_over(self.day) && mem::take(&mut self.day_changed) {
             additions.days.insert(self.day);
         }
-        ended
     }
 
-    /// The point's unit has become `factor` times smaller.
-    pub fn scale(&mut self, factor: f64) {
-        self.minute.fresh.scale(factor);
-        self.hour.fresh.scale(factor);
-        if let Some(minute) = &mut self.minute.handed_over {
-            minute.scale(factor);
-        }
-        if let Some(hour) = &mut self.hour.handed_over {
-            hour.scale(factor);
-        }
+    /// Has the latest day worked out again once it is over, if it holds `time`.
+    pub fn touch_day(&mut self, time: Micros) {
+        self.day_changed |= self.day.contains(time);
     }
 
-    /// The hour so far.
-    pub(crate) fn hour(&self) -> (Span, HourTally) {
-        (self.hour.span, self.hour.whole())
+    /// Whether any reading has counted later than its time. See [`Sample::counted_time`](crate::Sample::counted_time).
+    pub fn has_early_readings(&self) -> bool {
+        self.has_early_readings
     }
 
-    pub(crate) fn day(&self) -> Span {
+    /// That of the latest reading.
+    pub fn model_id(&self) -> &str {
+        &self.live.hour.fresh.model_id
+    }
+
+    /// The hour of the latest reading.
+    pub fn hour(&self) -> Span {
+        self.live.hour.span
+    }
+
+    /// The day of the latest reading.
+    pub fn day(&self) -> Span {
         self.day
     }
 
-    fn move_to(&mut self, time: Micros, zone: &TimeZone, additions: &mut Additions) -> Ended {
-        let minute = self.minute.replace(Span::of(Period::Minute, time, zone), &mut additions.minutes);
-        let mut ended = Ended { minute, ..Ended::default() };
-        if !self.hour.span.contains(time) {
-            ended.hour = self.hour.replace(Span::of(Period::Hour, time, zone), &mut additions.hours);
-            if !self.day.contains(time) {
-                let day = std::mem::replace(&mut self.day, Span::of(Period::Day, time, zone));
-                additions.days.extend(self.day_changed.then_some(day));
-                ended.day = Some(day);
-            }
-        }
-        ended
-    }
-
-    fn add_late(&mut self, sample: &Sample, zone: &TimeZone, additions: &mut Additions) {
-        additions.minutes.entry(Span::of(Period::Minute, sample.time, zone)).or_default().add(sample);
-        if self.hour.span.contains(sample.time) {
-            self.hour.fresh.add(self.hour.span, sample);
-        } else {
-            let hour = Span::of(Period::Hour, sample.time, zone);
-            additions.hours.entry(hour).or_default().add(hour, sample);
-        }
-        if self.day.contains(sample.time) {
-            self.day_changed = true;
-        } else {
-            additions.days.insert(Span::of(Period::Day, sample.time, zone));
+    pub fn edge(&self) -> Edge {
+        Edge {
+            minute_start: self.live.minute.span.start,
+            hour_start: self.live.hour.span.start,
+            hour: self.live.hour.judged(),
+            is_given_up: !self.live.hour.is_fresh(),
         }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use domain::time::{DAY, HOUR};
-    use rand::{RngExt, SeedableRng, seq::SliceRandom};
-
-    use super::*;
-    use crate::{
-        Average, Hours,
-        testing::{TERMS, at, running},
-    };
-
-    /// All that is handed over when `samples` arrive at `now`, with a checkpoint and a pause after every `batch`.
-    fn added(samples: &[Sample], zone: &TimeZone, batch: usize) -> Additions {
-        let (mut averager, mut additions) = (Averager::default(), Additions::default());
-        let now = at("2027-01-01T00:00Z");
-        for samples in samples.chunks(batch) {
-            samples.iter().for_each(|sample| _ = averager.add(sample, zone, now, &mut additions));
-            averager = postcard::from_bytes(&postcard::to_stdvec(&averager).unwrap()).unwrap();
-            averager.give_up_waiting(now + MINUTE, &mut additions);
-        }
-        additions
-    }
-
-    #[test]
-    fn both_summer_time_changes_give_whole_valid_days() {
-        let berlin = TimeZone::get("Europe/Berlin").unwrap();
-        // Each hour's value is its number in the day, from 1, so the day's mean is (hours + 1) / 2.
-        for (midnight, length, mean) in [("2026-03-28T23:00Z", 23, 12.0), ("2026-10-24T22:00Z", 25, 13.0)] {
-            let value = |minute: i64| (minute / 60 + 1) as f64;
-            let samples: Vec<_> = (0..length * 60).map(|m| running(at(midnight) + m * MINUTE, value(m))).collect();
-            let additions = added(&samples, &berlin, usize::MAX);
-            let day = Span { start: at(midnight), end: at(midnight) + length * HOUR };
-            assert_eq!(additions.days, BTreeSet::from([day]));
-            let stored: Vec<_> = additions.hours.iter().map(|(span, t)| Average::of_hour(*span, t, &TERMS)).collect();
-            let hours = Hours::count(&stored, day, &berlin);
-            assert_eq!((hours.with(Status::Valid), hours.availability()), (length as u32, Some(100.0)));
-            assert_eq!(Average::of_hours(day, &stored, &hours, &TERMS).mean, Some(mean));
-        }
-    }
-
-    #[test]
-    fn neither_order_nor_pauses_change_a_bit() {
-        let mut random = rand_chacha::ChaCha8Rng::seed_from_u64(1);
-        let start = at("2026-10-24T20:00Z");
-        let mut samples: Vec<_> = (0..3000).map(|i| running(start + i * 37 * SECOND, random.random())).collect();
-        let zone = TimeZone::get("Europe/Berlin").unwrap();
-        let in_order = added(&samples, &zone, usize::MAX);
-        for batch in [1, 7, 500] {
-            let again = added(&samples, &zone, batch);
-            assert!(again.minutes == in_order.minutes && again.hours == in_order.hours && again.days == in_order.days);
-            samples.shuffle(&mut random);
-        }
-    }
-
-    #[test]
-    fn an_hour_cut_by_an_outage_is_stored_then_completed_and_judged_whole() {
-        let (mut averager, mut first, mut late) = (Averager::default(), Additions::default(), Additions::default());
-        let ten = at("2026-05-04T10:00Z");
-        averager.add(&running(ten, 10.0), &TimeZone::UTC, ten, &mut first);
-        averager.give_up_waiting(ten + HOUR, &mut first);
-        assert_eq!((first.minutes.len(), first.hours.len()), (1, 0));
-        averager.give_up_waiting(ten + 2 * HOUR, &mut first);
-        assert_eq!((first.hours.len(), first.days.len()), (1, 0));
-
-        averager.add(&running(ten + 30 * MINUTE, 30.0), &TimeZone::UTC, ten + 3 * HOUR, &mut late);
-        let ended = averager.add(&running(ten + HOUR, 0.0), &TimeZone::UTC, ten + 3 * HOUR, &mut late).unwrap();
-        assert_eq!(late.hours.values().next().unwrap().whole.counted.mean(), Some(30.0));
-        assert_eq!(ended.hour.unwrap().1.whole.counted.mean(), Some(20.0));
-    }
-
-    #[test]
-    fn a_clock_that_ran_ahead_does_not_make_the_present_late() {
-        let (mut averager, mut additions, now) = (Averager::default(), Additions::default(), at("2026-05-04T10:00Z"));
-        for time in [now + 400 * DAY, now] {
-            averager.add(&running(time, 1.0), &TimeZone::UTC, now, &mut additions);
-        }
-        let ended = averager.add(&running(now + MINUTE, 1.0), &TimeZone::UTC, now + MINUTE, &mut additions);
-        assert_eq!(ended.unwrap().minute.unwrap().0.start, now);
-    }
+fn handed_until<T: Counted>(open: &Open<T>) -> Micros {
+    if open.handed_over.is_some() { open.span.end } else { open.span.start }
 }

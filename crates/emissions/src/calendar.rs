@@ -18,6 +18,8 @@ pub struct Span {
 }
 
 impl Span {
+    pub const ALL_TIME: Self = Self { start: Micros::MIN, end: Micros::MAX };
+
     /// The minute, hour or day in which `time` lies.
     pub fn of(period: Period, time: Micros, zone: &TimeZone) -> Self {
         let time = timestamp(time).as_microsecond();
@@ -38,6 +40,11 @@ impl Span {
 
     pub fn overlaps(self, other: Self) -> bool {
         self.start < other.end && other.start < self.end
+    }
+
+    /// The least span that covers both.
+    pub fn join(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
     }
 
     /// What is left of it from `time` on.

@@ -1,25 +1,41 @@
 //! Valid averages, availability, limits and alarms.
 //!
 //! Readings are counted into [`Tally`]s, which add up exactly in any order. An [`Average`] is what the rules make of a
-//! tally, so late readings only add to a stored tally and give its average a new revision.
+//! tally, so further readings only add to a stored tally. A restatement has the tallies of its span start from
+//! nothing. Either gives an average a new revision if it changes it.
 
+mod additions;
 pub mod alarm;
 mod average;
 mod averager;
+mod basis;
 pub mod calendar;
+mod grid;
 mod hour;
+mod lane;
 mod limits;
+mod pace;
+mod released;
+pub mod replay;
 pub mod report;
+mod revision;
 pub mod silence;
 mod status;
 mod tally;
 #[cfg(test)]
 mod testing;
 
+pub use additions::{Additions, Counted};
 pub use average::{Average, Band, Terms};
-pub use averager::{Additions, Averager, Ended};
+pub use averager::{Averager, Edge};
+pub use basis::Basis;
 pub use calendar::{Month, Span};
+pub use grid::Grid;
 pub use hour::HourTally;
-pub use limits::{LimitFinding, LimitWatch};
+pub use lane::Input;
+pub use limits::{Judge, LimitWatch, Setting, Step};
+pub use pace::MOST_EARLY;
+pub use released::Released;
+pub use revision::{Day, LATE_READINGS, Reviser, Revision, Stored, TALLY_VERSION};
 pub use status::{Hours, Status};
-pub use tally::{Sample, Tally};
+pub use tally::{MinuteTally, Sample, Tally};

@@ -1,151 +1,266 @@
-//! Watches a point's averages against its limits as they come.
+//! Judges a point's averages against its limits, as they come or again from the stored ones.
 
-use domain::{
-    Micros, Site,
-    site::{Period, Point},
-    time::{HOUR, MINUTE},
-};
+use domain::{Measure, Micros, Site, site::Period, time::HOUR};
 use serde::{Deserialize, Serialize};
 
-use crate::{Average, Averager, Ended, Span, Status, Terms, tally::Sum};
+use crate::{
+    Average, Counted, Grid, HourTally, Span, Status, Terms,
+    alarm::{Alarms, Change, LIMIT_EXCEEDED, Observation, Timing},
+    basis::{FurtherTerms, StoredMeasure, factor},
+    calendar::local,
+    hour::EarlyCall,
+    tally::Sum,
+};
 
-/// An average that is above its limit, or far enough below it to clear the alarm.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct LimitFinding {
-    pub period: Period,
-    pub time: Micros,
-    /// The mean, where it is above the limit.
-    pub above: Option<f64>,
-    pub at_least: bool,
+#[derive(Clone, Debug)]
+pub struct Measured {
+    pub(crate) average: Average,
+    pub(crate) measure: Measure,
+}
+
+#[derive(Clone, Debug)]
+pub struct JudgedHour {
+    pub(crate) measured: Measured,
+    pub(crate) early_call: Option<EarlyCall>,
+    pub(crate) further: FurtherTerms,
+    least_availability: f64,
+}
+
+impl JudgedHour {
+    pub(crate) fn new(span: Span, tally: &HourTally, terms: &Terms, measure: Measure) -> Self {
+        Self {
+            measured: Measured { average: tally.average(span, terms), measure },
+            early_call: tally.early_call(),
+            further: tally.further_terms().unwrap_or_default(),
+            least_availability: terms.least_availability,
+        }
+    }
+}
+
+/// Something to judge. Steps of one moment come in this order.
+#[derive(Clone, Debug)]
+pub enum Step {
+    MinuteEnded(Measured),
+    HourEnded(JudgedHour),
+    HourBegan(Micros),
+    /// It can no longer end below its limit, so nobody need wait for the bad news.
+    HourCalled(JudgedHour),
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct LimitWatch {
-    /// Minutes of the running hour that have a mean.
-    minutes: u32,
-    /// The valid hours of the running day, but for `last_hour`, which may be judged again.
-    day: Sum,
-    last_hour: Option<(Span, f64)>,
-    /// The hours of the running day in which the source stood still.
-    stopped_hours: u32,
+    pub(crate) day: Option<DaySoFar>,
+    /// For each [`Period`].
+    runs: [Run; 3],
 }
 
-impl LimitWatch {
-    /// Judges what has ended, and an hour or day that can no longer end below its limit, so that nobody waits for
-    /// bad news.
-    pub fn judge(&mut self, ended: &Ended, averager: &Averager, site: &Site, point: &Point) -> Vec<LimitFinding> {
-        let (mut findings, hysteresis) = (Vec::new(), site.alarms.hysteresis);
-        let mut find = |period, time, mean: Option<f64>, stopped: bool, at_least| {
-            let Some(limit) = point.limit(period) else { return };
-            let above = mean.filter(|mean| *mean > limit);
-            if above.is_some() || mean.map_or(stopped, |mean| mean <= limit * (1.0 - hysteresis / 100.0)) {
-                findings.push(LimitFinding { period, time, above, at_least });
-            }
-        };
-        let certain = |period, sum: &Sum, share: f64| {
-            sum.mean().filter(|mean| point.limit(period).is_some_and(|limit| mean * share > limit))
-        };
-        let stopped = |average: &Average| Status::LEFT_OUT.contains(&average.status);
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub(crate) struct DaySoFar {
+    pub span: Span,
+    pub terms: Terms,
+    #[serde(with = "StoredMeasure")]
+    pub measure: Measure,
+    /// The valid hours, but for `last_hour`, which may be judged again.
+    pub valid: Sum,
+    pub last_hour: Option<(Span, f64)>,
+    /// The hours in which the source stood still.
+    pub stopped_hours: u32,
+}
 
-        if let Some((span, tally)) = &ended.minute {
-            let minute = Average::of_minute(*span, tally, &Terms::default());
-            find(Period::Minute, span.end, minute.mean, stopped(&minute), minute.at_least);
-            self.minutes += u32::from(minute.mean.is_some());
-            let (hour, so_far) = averager.hour();
-            let share = (Micros::from(self.minutes) * MINUTE) as f64 / hour.duration() as f64;
-            if let (None, Some(mean)) = (&ended.hour, certain(Period::Hour, &so_far.whole.counted, share)) {
-                find(Period::Hour, span.end, Some(mean), false, so_far.whole.at_least > 0);
-            }
+impl DaySoFar {
+    fn valid_hours(&self) -> Sum {
+        let mut hours = self.valid;
+        if let Some((_, mean)) = self.last_hour {
+            hours.add(mean);
         }
-        if let Some((span, tally)) = &ended.hour {
-            let hour = Average::of_hour(*span, tally, &Terms::default());
-            // An hour with gaps can raise the alarm, but is no evidence for clearing it.
-            let telling = |mean: &f64| hour.status == Status::Valid || Some(*mean) > point.limit(Period::Hour);
-            find(Period::Hour, span.end, hour.mean.filter(telling), stopped(&hour), hour.at_least);
-            self.minutes = 0;
-            self.stopped_hours += u32::from(stopped(&hour));
-            self.last_hour.filter(|last| last.0 != *span).iter().for_each(|last| self.day.add(last.1));
-            self.last_hour = hour.mean.filter(|_| hour.status == Status::Valid).map(|mean| (*span, mean));
-            let (day, length) = (self.day_so_far(), averager.day().duration());
-            let share = (Micros::from(day.count) * HOUR) as f64 / length as f64;
-            if let (None, Some(mean)) = (ended.day, certain(Period::Day, &day, share)) {
-                find(Period::Day, span.end, Some(mean), false, false);
-            }
-        }
-        if let Some(day) = ended.day {
-            // As with an hour, too few valid values can raise the alarm but not clear it.
-            let (valid, operating) = (self.day_so_far(), day.duration() / HOUR - Micros::from(self.stopped_hours));
-            let is_valid = 100.0 * f64::from(valid.count) >= site.permit.least_availability * operating as f64;
-            let telling = |mean: &f64| is_valid || Some(*mean) > point.limit(Period::Day);
-            find(Period::Day, day.end, valid.mean().filter(telling), false, false);
-            *self = Self::default();
-        }
-        findings
+        hours
     }
 
-    /// The point's unit has become `factor` times smaller.
-    pub fn scale(&mut self, factor: f64) {
-        self.day.scale(factor);
-        if let Some((_, mean)) = &mut self.last_hour {
-            *mean *= factor;
-        }
-    }
-
-    fn day_so_far(&self) -> Sum {
-        let mut day = self.day;
-        self.last_hour.iter().for_each(|last| day.add(last.1));
-        day
+    fn finding(&self, time: Micros, mean: Option<f64>) -> Finding {
+        let Self { span, terms, measure, .. } = *self;
+        Finding { period: Period::Day, span, time, mean, limit: terms.limit, measure, at_least: false, is_idle: false }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use domain::time::DAY;
-    use jiff::tz::TimeZone;
+/// The exceedances of one limit since its alarm was raised.
+#[derive(Debug, Default, Serialize, Deserialize)]
+struct Run {
+    latest: Option<Exceeded>,
+    /// Of those before the latest, whose mean may yet change.
+    worst: Option<Exceeded>,
+}
 
-    use super::*;
-    use crate::{Additions, testing::samples};
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Exceeded {
+    start: Micros,
+    times_limit: f64,
+    /// The mean with its unit.
+    text: String,
+}
 
-    /// The findings on a limit of 50, each as minutes from midnight and whether the mean is above it.
-    fn findings(period: &str, step: Micros, letters: &str) -> Vec<(i64, bool)> {
-        let limit = format!("limit = [{{ value = 50, period = '{period}' }}]\n[alarms]\nhysteresis = 10");
-        let site = Site::from_toml(&format!("id = 'a'\n[[gateway]]\nid = 'g'\n[[point]]\nid = 'p'\n{limit}")).unwrap();
-        let (mut averager, mut watch, mut found) = (Averager::default(), LimitWatch::default(), Vec::new());
-        for sample in samples(DAY, step, letters) {
-            if let Some(ended) = averager.add(&sample, &TimeZone::UTC, sample.time, &mut Additions::default()) {
-                found.extend(watch.judge(&ended, &averager, &site, &site.points[0]));
+struct Finding {
+    period: Period,
+    span: Span,
+    time: Micros,
+    /// `None` where it proves nothing.
+    mean: Option<f64>,
+    limit: Option<f64>,
+    measure: Measure,
+    at_least: bool,
+    is_idle: bool,
+}
+
+impl Finding {
+    fn of(period: Period, Measured { average, measure }: &Measured) -> Self {
+        let Average { span, mean, limit, at_least, status, .. } = *average;
+        let is_idle = Status::LEFT_OUT.contains(&status);
+        Self { period, span, time: span.end, mean, limit, measure: *measure, at_least, is_idle }
+    }
+}
+
+/// What judging takes besides the averages.
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    /// As it is described today, and since when.
+    pub site: &'a Site,
+    pub applied: Micros,
+    pub point_id: &'a str,
+    pub grid: &'a Grid,
+    /// Writes a number for people.
+    pub number: fn(f64) -> String,
+}
+
+impl Setting<'_> {
+    /// Whether today's description has such a limit in force.
+    pub(crate) fn has_limit(&self, period: Period) -> bool {
+        !self.site.retired && self.site.point(self.point_id).is_some_and(|point| point.limit(period).is_some())
+    }
+}
+
+pub struct Judge<'a> {
+    pub setting: Setting<'a>,
+    pub watch: &'a mut LimitWatch,
+    pub alarms: &'a mut Alarms,
+    pub changes: &'a mut Vec<Change>,
+}
+
+impl Judge<'_> {
+    pub fn take(&mut self, step: &Step) {
+        match step {
+            Step::MinuteEnded(minute) => self.find(Finding::of(Period::Minute, minute)),
+            Step::HourEnded(hour) => {
+                self.end_hour(hour);
+                self.add_to_day(hour);
+            }
+            Step::HourBegan(time) => self.end_day_before(*time),
+            Step::HourCalled(hour) => {
+                let Some(EarlyCall { time, mean, at_least }) = hour.early_call else { return };
+                self.find(Finding { time, mean: Some(mean), at_least, ..Finding::of(Period::Hour, &hour.measured) });
             }
         }
-        found.iter().map(|finding| ((finding.time - DAY) / MINUTE, finding.above.is_some())).collect()
     }
 
-    #[test]
-    fn nothing_is_found_within_the_hysteresis_or_without_a_value() {
-        assert_eq!(findings("minute", MINUTE, "65x4-1"), [(1, true), (4, false), (5, false)]);
+    fn end_hour(&mut self, hour: &JudgedHour) {
+        let average = &hour.measured.average;
+        // An hour with gaps can raise the alarm, but is no evidence for clearing it.
+        let mean = average.mean.filter(|_| average.status == Status::Valid || average.exceeds());
+        self.find(Finding { mean, ..Finding::of(Period::Hour, &hour.measured) });
+        if hour.further.minute_limit.is_none() {
+            self.find(Finding { limit: None, ..Finding::of(Period::Minute, &hour.measured) });
+        }
     }
 
-    #[test]
-    fn an_hour_is_called_once_it_cannot_end_below_its_limit() {
-        // At 90, the 34th minute takes the sum past 60 times 50.
-        assert_eq!(findings("hour", MINUTE, &"9".repeat(35)), [(34, true)]);
-        assert_eq!(findings("hour", MINUTE, &("9".repeat(20) + &"1".repeat(41))), [(60, false)]);
+    fn add_to_day(&mut self, hour: &JudgedHour) {
+        let Measured { average, measure } = &hour.measured;
+        let day = self.watch.day.get_or_insert_with(|| DaySoFar {
+            span: self.setting.grid.span(Period::Day, average.span.start),
+            terms: Terms {
+                limit: hour.further.day_limit,
+                least_availability: hour.least_availability,
+                kg_per_unit_hour: None,
+            },
+            measure: *measure,
+            ..DaySoFar::default()
+        });
+        if Status::LEFT_OUT.contains(&average.status) {
+            day.stopped_hours += 1;
+        }
+        if let Some((_, mean)) = day.last_hour.filter(|(span, _)| *span != average.span) {
+            day.valid.add(mean);
+        }
+        let mean = average.mean.filter(|_| average.status == Status::Valid);
+        day.last_hour = mean.map(|mean| (average.span, mean * factor(*measure, day.measure)));
+
+        let valid = day.valid_hours();
+        let share = (Micros::from(valid.count) * HOUR) as f64 / day.span.duration() as f64;
+        let is_certain = valid.mean().zip(day.terms.limit).is_some_and(|(mean, limit)| mean * share.min(1.0) > limit);
+        if is_certain && average.span.end < day.span.end {
+            let finding = day.finding(average.span.end, valid.mean());
+            self.find(finding);
+        }
     }
 
-    #[test]
-    fn an_hour_with_gaps_raises_but_never_clears() {
-        assert_eq!(findings("hour", 15 * MINUTE, "9xxx 1xxx 1111 1"), [(60, true), (180, false)]);
+    fn end_day_before(&mut self, time: Micros) {
+        let Some(day) = self.watch.day.take_if(|day| !day.span.contains(time)) else { return };
+        // As with an hour, too few valid values can raise the alarm but not clear it.
+        let valid = day.valid_hours();
+        let operating = day.span.duration() / HOUR - Micros::from(day.stopped_hours);
+        let is_valid = 100.0 * f64::from(valid.count) >= day.terms.least_availability * operating as f64;
+        let mean = valid.mean().filter(|mean| is_valid || Some(*mean) > day.terms.limit);
+        self.find(day.finding(day.span.end, mean));
     }
 
-    #[test]
-    fn a_day_is_judged_by_its_valid_hours() {
-        let day = "----".repeat(20) + "6666 6666 1xxx ---- -";
-        assert_eq!(findings("day", 15 * MINUTE, &day), [(24 * 60, true)]);
-        assert_eq!(findings("day", 15 * MINUTE, &"9".repeat(57)), [(14 * 60, true)]);
+    fn find(&mut self, finding: Finding) {
+        let Finding { period, time, .. } = finding;
+        let Setting { site, applied, point_id, .. } = self.setting;
+        // The period in which a limit is lifted still has it, but raises no alarm afterwards.
+        let limit = finding.limit.filter(|_| time < applied || self.setting.has_limit(period));
+        let message = match (finding.mean, limit) {
+            (Some(mean), Some(limit)) if mean > limit => Some(self.describe(&finding, mean, limit)),
+            (Some(mean), Some(limit)) if mean <= limit * (1.0 - site.alarms.hysteresis / 100.0) => None,
+            (None, _) if finding.is_idle => None,
+            (_, None) => None,
+            _ => return,
+        };
+        let observation = Observation {
+            kind: LIMIT_EXCEEDED,
+            subject: point_id,
+            part: period.as_str(),
+            time,
+            active: message.is_some(),
+            message: &message.unwrap_or_default(),
+            timing: if period == Period::Minute { Timing::Delayed(site.alarms.delay()) } else { Timing::AtOnce },
+        };
+        self.alarms.observe(observation, self.changes);
     }
 
-    #[test]
-    fn only_a_valid_day_clears() {
-        let day = |rest: &str| findings("day", 15 * MINUTE, &("1111".to_owned() + &rest.repeat(23) + "1"));
-        assert_eq!((day("----"), day("xxxx")), (vec![(24 * 60, false)], vec![]));
+    /// Adds an exceedance to its run, and tells the latest and the worst of that.
+    fn describe(&mut self, finding: &Finding, mean: f64, limit: f64) -> String {
+        let Setting { point_id, grid, number, .. } = self.setting;
+        let period = finding.period.as_str();
+        let run = &mut self.watch.runs[finding.period as usize];
+        self.alarms.advance_subject(point_id, finding.time, self.changes);
+        if !self.alarms.has_cause(LIMIT_EXCEEDED, point_id, period) {
+            *run = Run::default();
+        }
+        let at_least = if finding.at_least { "at least " } else { "" };
+        let text = format!("{at_least}{} {}", number(mean), finding.measure.label());
+        let latest = Exceeded { start: finding.span.start, times_limit: mean / limit, text };
+        if let Some(earlier) = run.latest.replace(latest.clone()).filter(|earlier| earlier.start != latest.start)
+            && run.worst.as_ref().is_none_or(|worst| earlier.times_limit > worst.times_limit)
+        {
+            run.worst = Some(earlier);
+        }
+
+        let message = format!("the {period}'s mean is {}, above the limit of {}", latest.text, number(limit));
+        let Some(earlier) = &run.worst else { return message };
+        let worst = if latest.times_limit > earlier.times_limit { &latest } else { earlier };
+        let when = |exceeded: &Exceeded| local(exceeded.start, grid.zone(exceeded.start));
+        format!(
+            "{message}, in the {period} from {}; the worst was {}, in the {period} from {}",
+            when(&latest),
+            worst.text,
+            when(worst)
+        )
     }
 }

@@ -1,4 +1,4 @@
-use domain::site::Period;
+use domain::{site::Period, time::HOUR};
 use jiff::tz::TimeZone;
 
 use crate::{Average, Span, tally::States};
@@ -13,7 +13,7 @@ pub enum Status {
     NoData,
     BadReadings,
     UnknownState,
-    /// Too few valid points around maintenance or a check.
+    /// Maintenance or a check while the plant ran has left too few valid points.
     Checks,
     /// A day or month with too small a share of valid hours.
     TooFewHours,
@@ -84,19 +84,35 @@ impl Hours {
         self.percent(self.with(Status::Valid))
     }
 
-    /// Counts `stored` hours, and those of `monitored` that are missing as hours without data.
+    /// Counts `stored` hours, oldest first, and those of `monitored` that are missing as hours without data.
     pub fn count(stored: &[Average], monitored: Span, zone: &TimeZone) -> Self {
         Self::count_in_service(stored, monitored, &[], zone)
     }
 
     /// As [`Self::count`], but a missing hour that touches a span `out_of_service` is no operating hour.
     pub fn count_in_service(stored: &[Average], monitored: Span, out_of_service: &[Span], zone: &TimeZone) -> Self {
-        let is_in_service = |hour: Span| !out_of_service.iter().any(|out| out.overlaps(hour));
-        let expected = monitored.periods(Period::Hour, zone).filter(|hour| is_in_service(*hour)).count();
-        let found = stored.iter().filter(|hour| is_in_service(hour.span)).count();
         let mut hours = Self::default();
-        stored.iter().for_each(|hour| hours.0[hour.status as usize] += 1);
-        hours.0[Status::NoData as usize] += expected.saturating_sub(found) as u32;
+        let mut gap_start = monitored.start;
+        for hour in stored {
+            hours.0[hour.status as usize] += 1;
+            hours.count_gap(Span { start: gap_start, end: hour.span.start.min(monitored.end) }, out_of_service, zone);
+            gap_start = gap_start.max(hour.span.end);
+        }
+        hours.count_gap(Span { start: gap_start, ..monitored }, out_of_service, zone);
         hours
+    }
+
+    /// The hours around a gap may be those of a zone that is half an hour off. Then only whole hours are missing.
+    fn count_gap(&mut self, mut gap: Span, out_of_service: &[Span], zone: &TimeZone) {
+        while gap.start < gap.end {
+            let mut hour = Span::of(Period::Hour, gap.start, zone);
+            if hour.start != gap.start {
+                hour = Span { start: gap.start, end: gap.start.saturating_add(HOUR) };
+            }
+            if hour.end <= gap.end && !out_of_service.iter().any(|out| out.overlaps(hour)) {
+                self.0[Status::NoData as usize] += 1;
+            }
+            gap.start = hour.end;
+        }
     }
 }

@@ -1,6 +1,8 @@
 use domain::{Micros, OperatingState};
 use serde::{Deserialize, Serialize};
 
+use crate::{Average, Counted, Span, Status, Terms, pace::Pace};
+
 /// What the averages need of a reading.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Sample {
@@ -14,9 +16,30 @@ pub struct Sample {
     /// The true value may be higher.
     pub at_least: bool,
     pub state: OperatingState,
+    /// It was taken in maintenance or a check that is downtime of the monitor, as the plant ran or may have.
+    pub is_check: bool,
+    /// The time between its source's values. Zero if that is a minute or less.
+    pub period: Micros,
+    /// Normal cubic metres an hour, where that is measured.
+    pub airflow: Option<f64>,
 }
 
 impl Sample {
+    /// Its time or, where a slow source has stamped it a little early, the start of its quarter of an hour.
+    pub fn counted_time(&self) -> Micros {
+        self.pace().counted_time(self.time)
+    }
+
+    pub(crate) fn pace(&self) -> Pace {
+        Pace::of(self.period)
+    }
+
+    /// The same sample in a unit that is `factor` times smaller.
+    pub(crate) fn scaled(self, factor: f64) -> Self {
+        let scale = |value: Option<f64>| value.map(|value| value * factor);
+        Self { value: scale(self.value), low: scale(self.low), high: scale(self.high), ..self }
+    }
+
     pub(crate) fn finite_value(&self) -> Option<f64> {
         self.value.filter(|value| value.is_finite())
     }
@@ -49,6 +72,15 @@ impl Sum {
 
     pub fn scale(&mut self, factor: f64) {
         self.billionths = (self.billionths as f64 * factor).round() as i128;
+    }
+
+    /// What is left without `part`.
+    pub fn without(&self, part: &Self) -> Self {
+        Self { count: self.count.saturating_sub(part.count), billionths: self.billionths - part.billionths }
+    }
+
+    pub fn total(&self) -> f64 {
+        self.billionths as f64 / Self::SCALE
     }
 
     pub fn mean(&self) -> Option<f64> {
@@ -158,5 +190,38 @@ impl Tally {
 
     fn widen(&mut self, (least, most): (f64, f64)) {
         self.extremes = Some(self.extremes.map_or((least, most), |own| (own.0.min(least), own.1.max(most))));
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct MinuteTally {
+    pub(crate) tally: Tally,
+    /// Readings for which [`Sample::is_check`] holds.
+    pub(crate) checks: u32,
+}
+
+impl MinuteTally {
+    pub(crate) fn add(&mut self, sample: &Sample) {
+        self.tally.add(sample);
+        self.checks += u32::from(sample.is_check);
+    }
+}
+
+impl Counted for MinuteTally {
+    fn merge(&mut self, later: &Self) {
+        self.tally.merge(&later.tally);
+        self.checks += later.checks;
+    }
+
+    fn scale(&mut self, factor: f64) {
+        self.tally.scale(factor);
+    }
+
+    fn average(&self, span: Span, terms: &Terms) -> Average {
+        let mut average = Average::of_minute(span, &self.tally, terms);
+        if average.status == Status::Maintenance && self.checks > 0 {
+            average.status = Status::Checks;
+        }
+        average
     }
 }

@@ -3,7 +3,7 @@ use domain::{
     time::{HOUR, MINUTE},
 };
 
-use crate::{Average, HourTally, Sample, Span, Terms};
+use crate::{Average, Counted, HourTally, Sample, Span, Terms};
 
 /// A limit of 50 ppm, and 10,000 Nm³/h of air with toluene.
 pub const TERMS: Terms =
@@ -18,7 +18,8 @@ pub fn running(time: Micros, value: f64) -> Sample {
 }
 
 /// A reading for each letter: a digit runs at ten times that value, `^` at 90 or more and `x` with a bad reading;
-/// `?` is 10 in an unknown state; `-` is idle, `s` start-up and `m` maintenance, all at 90; `.` is silence.
+/// `?` is 10 in an unknown state; `-` is idle, `s` start-up, `m` maintenance and `c` a check while the plant runs,
+/// all at 90; `.` is silence.
 pub fn samples(start: Micros, step: Micros, letters: &str) -> impl Iterator<Item = Sample> {
     letters.chars().filter(|letter| *letter != ' ').zip(0..).filter_map(move |(letter, index)| {
         let high = running(start + index * step, 90.0);
@@ -30,6 +31,7 @@ pub fn samples(start: Micros, step: Micros, letters: &str) -> impl Iterator<Item
             '-' => Sample { state: OperatingState::Idle, ..high },
             's' => Sample { state: OperatingState::StartUp, ..high },
             'm' => Sample { state: OperatingState::Maintenance, ..high },
+            'c' => Sample { state: OperatingState::Maintenance, is_check: true, ..high },
             digit => running(high.time, 10.0 * f64::from(digit.to_digit(10).unwrap())),
         })
     })
@@ -39,5 +41,5 @@ pub fn samples(start: Micros, step: Micros, letters: &str) -> impl Iterator<Item
 pub fn hour_of(letters: &str) -> Average {
     let (span, mut tally) = (Span { start: 0, end: HOUR }, HourTally::default());
     samples(0, 5 * MINUTE, letters).for_each(|sample| tally.add(span, &sample));
-    Average::of_hour(span, &tally, &TERMS)
+    tally.average(span, &TERMS)
 }

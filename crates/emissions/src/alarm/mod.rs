@@ -1,13 +1,15 @@
 //! From causes that come and go to alarms that people can act on.
 //!
-//! Delays run on the time of the site's data, so a backlog gives the alarms that live data would have, and a dead
-//! uplink gives none of its own. All causes of one kind on one subject share an alarm.
+//! Delays run on the time of each subject's own data, so a backlog gives the alarms that live data would have, and a
+//! dead uplink gives none of its own. All causes of one kind on one subject share an alarm.
 
+mod gate;
 mod kind;
 
 use domain::{Micros, time::MINUTE};
 use serde::{Deserialize, Serialize};
 
+pub use gate::FloodGate;
 pub use kind::*;
 
 /// Causes named in an alarm's message.
@@ -31,7 +33,7 @@ pub struct Observation<'a> {
     pub timing: Timing,
 }
 
-/// An alarm as it stands after being raised, joined by another cause, or cleared.
+/// An alarm as it stands after being raised, joined by another cause, reworded or cleared.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Change {
     pub kind: String,
@@ -41,6 +43,21 @@ pub struct Change {
     pub cleared: Option<Micros>,
     /// When this change happened.
     pub time: Micros,
+    #[serde(skip)]
+    pub turn: Turn,
+}
+
+/// What has happened to an alarm.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Turn {
+    #[default]
+    Raised,
+    Joined,
+    /// A cause that stands has been repeated in other words. That is no news to anybody.
+    Reworded,
+    Cleared,
+    /// It has come to light only after it cleared.
+    Found,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -77,7 +94,9 @@ impl Alarms {
         let Some(index) = known.or(seen.active.then(|| self.watches.len() - 1)) else { return };
         let watch = &mut self.watches[index];
         watch.advance(seen.time, changes);
-        watch.observe(seen);
+        if watch.observe(seen) {
+            watch.settle(seen.time, Some(Turn::Reworded), changes);
+        }
         watch.advance(seen.time, changes);
         if seen.timing == Timing::Momentary {
             watch.observe(Observation { active: false, ..seen });
@@ -87,10 +106,45 @@ impl Alarms {
 
     /// Lets delays run out, as data of this time has arrived.
     pub fn advance(&mut self, time: Micros, changes: &mut Vec<Change>) {
+        self.advance_where(|_| true, time, changes);
+    }
+
+    /// As [`Self::advance`], for one subject's data.
+    pub fn advance_subject(&mut self, subject: &str, time: Micros, changes: &mut Vec<Change>) {
+        self.advance_where(|watch| watch.subject == subject, time, changes);
+    }
+
+    fn advance_where(&mut self, is_meant: impl Fn(&Watch) -> bool, time: Micros, changes: &mut Vec<Change>) {
         self.watches.retain_mut(|watch| {
-            watch.advance(time, changes);
+            if is_meant(watch) {
+                watch.advance(time, changes);
+            }
             !watch.causes.is_empty()
         });
+    }
+
+    /// Whether no alarm is open or about to be raised.
+    pub fn is_empty(&self) -> bool {
+        self.watches.is_empty()
+    }
+
+    pub fn open(&self, kind: &str, subject: &str) -> Option<&Change> {
+        self.watch(kind, subject)?.open.as_ref()
+    }
+
+    /// Whether a cause stands, or waits for its delay.
+    pub fn has_cause(&self, kind: &str, subject: &str, part: &str) -> bool {
+        self.watch(kind, subject).is_some_and(|watch| watch.causes.iter().any(|cause| cause.part == part))
+    }
+
+    /// Puts `other`, which knows of nothing else, in the place of what is known of one kind on one subject.
+    pub fn replace(&mut self, kind: &str, subject: &str, other: Self) {
+        self.watches.retain(|watch| watch.kind != kind || watch.subject != subject);
+        self.watches.extend(other.watches);
+    }
+
+    fn watch(&self, kind: &str, subject: &str) -> Option<&Watch> {
+        self.watches.iter().find(|watch| watch.kind == kind && watch.subject == subject)
     }
 
     /// Ends at once the causes for which `applies(kind, subject, part)` no longer holds, as when a point is removed.
@@ -99,7 +153,7 @@ impl Alarms {
             let before = watch.causes.len();
             watch.causes.retain(|cause| applies(&watch.kind, &watch.subject, &cause.part));
             if watch.causes.len() < before {
-                watch.settle(time, false, changes);
+                watch.settle(time, None, changes);
             }
             !watch.causes.is_empty()
         });
@@ -107,7 +161,9 @@ impl Alarms {
 }
 
 impl Watch {
-    fn observe(&mut self, seen: Observation) {
+    /// Gives whether a cause that stands has new words.
+    fn observe(&mut self, seen: Observation) -> bool {
+        let mut is_reworded = false;
         if seen.active && !self.causes.iter().any(|cause| cause.part == seen.part) {
             let part = seen.part.to_owned();
             self.causes.push(Cause { part, message: String::new(), standing: false, flips_at: None });
@@ -116,11 +172,13 @@ impl Watch {
             let wait = if seen.active { seen.timing.to_raise() } else { seen.timing.to_clear() };
             let due = seen.time.saturating_add(wait);
             cause.flips_at = (cause.standing != seen.active).then(|| cause.flips_at.map_or(due, |at| at.min(due)));
-            if seen.active {
+            if seen.active && seen.message != cause.message {
                 seen.message.clone_into(&mut cause.message);
+                is_reworded = cause.standing;
             }
         }
         self.forget_ended();
+        is_reworded
     }
 
     fn advance(&mut self, time: Micros, changes: &mut Vec<Change>) {
@@ -131,7 +189,7 @@ impl Watch {
                 joined |= cause.standing;
             }
             self.forget_ended();
-            self.settle(due, joined, changes);
+            self.settle(due, joined.then_some(Turn::Joined), changes);
         }
     }
 
@@ -139,15 +197,18 @@ impl Watch {
         self.causes.retain(|cause| cause.standing || cause.flips_at.is_some());
     }
 
-    fn settle(&mut self, time: Micros, joined: bool, changes: &mut Vec<Change>) {
+    /// Clears the alarm if no cause stands. Otherwise it changes only if there is a `turn`.
+    fn settle(&mut self, time: Micros, turn: Option<Turn>, changes: &mut Vec<Change>) {
         let standing: Vec<_> = self.causes.iter().filter(|cause| cause.standing).map(|c| c.message.as_str()).collect();
         if standing.is_empty() {
             changes.extend(self.open.take().map(|alarm| Change {
                 cleared: Some(time.max(alarm.raised)),
                 time,
+                turn: Turn::Cleared,
                 ..alarm
             }));
-        } else if joined {
+        } else if let Some(turn) = turn {
+            let turn = if self.open.is_some() { turn } else { Turn::Raised };
             let mut message = standing[..standing.len().min(NAMED)].join("; ");
             if standing.len() > NAMED {
                 message += &format!("; and {} more", standing.len() - NAMED);
@@ -156,7 +217,9 @@ impl Watch {
                 let (kind, subject) = (self.kind.clone(), self.subject.clone());
                 Change { kind, subject, raised: time, ..Change::default() }
             });
-            (alarm.message, alarm.time) = (message, time);
+            alarm.message = message;
+            alarm.time = time;
+            alarm.turn = turn;
             changes.push(alarm.clone());
         }
     }
@@ -210,6 +273,24 @@ mod tests {
         let (summary, changes) = run(&turns.map(|(part, minute)| seen(LIMIT_EXCEEDED, part, minute, true)), 90);
         assert_eq!(summary, [(0, 0, false), (0, 90, false)]);
         assert_eq!((changes[1].message.as_str(), changes[1].raised), ("hour; day", 0));
+    }
+
+    #[test]
+    fn a_repeat_in_other_words_rewords_the_open_alarm() {
+        let first = seen("order_carbon", "", 0, true);
+        let (_, changes) = run(&[first, Observation { message: "by May", time: MINUTE, ..first }], 1);
+        let told: Vec<_> = changes.iter().map(|change| (change.turn, change.raised, &*change.message)).collect();
+        assert_eq!(told, [(Turn::Raised, 0, ""), (Turn::Reworded, 0, "by May")]);
+    }
+
+    #[test]
+    fn another_subject_s_data_lets_no_delay_run_out() {
+        let (mut alarms, mut changes) = (Alarms::default(), Vec::new());
+        alarms.observe(seen(SENSOR_FAILED, "pid1", 0, true), &mut changes);
+        alarms.advance_subject("inlet", 60 * MINUTE, &mut changes);
+        assert_eq!(changes, []);
+        alarms.advance_subject("stack", 5 * MINUTE, &mut changes);
+        assert_eq!(changes.len(), 1);
     }
 
     #[test]

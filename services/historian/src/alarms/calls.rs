@@ -1,5 +1,7 @@
 //! The calls that list and acknowledge alarms.
 
+use std::collections::HashMap;
+
 use api::{
     micros, request,
     v1::{self, AlarmFilter},
@@ -10,7 +12,10 @@ use runtime::{Caller, Context, audit};
 use store::{Value, params};
 use tonic::Status;
 
-use super::StoredAlarm;
+use super::{
+    StoredAlarm,
+    revisions::{IS_WITHDRAWN, StoredRevision},
+};
 use crate::{chain::ledger, one_line};
 
 pub async fn list(
@@ -25,7 +30,7 @@ pub async fn list(
     };
     let mut wanted = vec![match asked.filter() {
         AlarmFilter::Unspecified | AlarmFilter::Open => "a.cleared IS NULL".to_owned(),
-        AlarmFilter::Unacknowledged => "a.acknowledged IS NULL".to_owned(),
+        AlarmFilter::Unacknowledged => format!("a.acknowledged IS NULL AND NOT {IS_WITHDRAWN}"),
         AlarmFilter::All => "TRUE".to_owned(),
     }];
     if !asked.site_id.is_empty() {
@@ -48,15 +53,35 @@ pub async fn list(
         wanted.push(format!("(a.raised, a.site_id, a.alarm_id) < ({place})"));
     }
     let size = if asked.page_size == 0 { 1000 } else { asked.page_size.min(50_000) };
-    let sql = format!(
-        "SELECT {{columns}} FROM alarms AS a LEFT JOIN sites USING (site_id) WHERE {}
+    let page = format!(
+        "FROM alarms AS a LEFT JOIN sites USING (site_id) WHERE {}
          ORDER BY a.raised DESC, a.site_id DESC, a.alarm_id DESC LIMIT {}",
         wanted.join(" AND "),
         bind(size.into())
     );
-    let alarms: Vec<_> = context.db.fetch(&sql, values).await?.into_iter().map(StoredAlarm::describe).collect();
+    let alarms = context.db.fetch(&format!("SELECT {{columns}} {page}"), values.clone()).await?;
+    let mut alarms: Vec<_> = alarms.into_iter().map(StoredAlarm::describe).collect();
+    let revisions = format!(
+        "SELECT {{columns}} FROM alarm_revisions JOIN (SELECT a.site_id, a.alarm_id {page}) AS listed
+         USING (site_id, alarm_id) ORDER BY revision_id"
+    );
+    add_revisions(&mut alarms, context.db.fetch(&revisions, values).await?);
     let place = |alarm: &v1::Alarm| format!("{}/{}/{}", micros(alarm.raise_time), alarm.site_id, alarm.alarm_id);
     Ok(v1::ListAlarmsResponse { next_page_token: request::next_page(&alarms, size as usize, place), alarms })
+}
+
+fn add_revisions(alarms: &mut [v1::Alarm], revisions: Vec<StoredRevision>) {
+    if revisions.is_empty() {
+        return;
+    }
+    let mut by_id: HashMap<_, _> =
+        alarms.iter_mut().map(|alarm| ((alarm.site_id.clone(), alarm.alarm_id), alarm)).collect();
+    for revision in revisions {
+        if let Some(alarm) = by_id.get_mut(&(revision.site_id.clone(), revision.alarm_id)) {
+            alarm.withdrawn |= revision.withdrawn;
+            alarm.earlier_revisions.push(revision.describe());
+        }
+    }
 }
 
 fn page_start(token: &str) -> Option<(Micros, &str, i64)> {

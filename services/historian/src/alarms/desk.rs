@@ -3,14 +3,20 @@ use domain::{
     Micros, Site,
     site::{Period, Subject},
 };
-use emissions::alarm::{self, Alarms, Change, Observation, Timing};
+use emissions::{
+    Span,
+    alarm::{self, Alarms, Change, FloodGate, Observation, Timing, Turn},
+};
 use pipeline::{Commit, Record};
 use serde::{Deserialize, Serialize};
 
 /// The alarms of one site in one stage, and their changes since the checkpoint.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Desk {
-    alarms: Alarms,
+    pub alarms: Alarms,
+    /// Only the alarms of points have one, and their stage stores it.
+    #[serde(skip)]
+    pub gate: Option<FloodGate>,
     /// Each with whether it was old news when it came.
     #[serde(skip)]
     pub(super) changes: Vec<(Change, bool)>,
@@ -22,16 +28,61 @@ pub struct Desk {
 }
 
 impl Desk {
+    pub fn gated(alarms: Alarms, gate: FloodGate) -> Self {
+        Self { alarms, gate: Some(gate), ..Self::default() }
+    }
+
     pub fn observe(&mut self, site: &Site, observation: Observation, now: Micros) {
         if !site.retired {
             self.update(now, |alarms, changes| alarms.observe(observation, changes));
         }
     }
 
-    /// Data of this time has come.
-    pub fn advance(&mut self, time: Micros, now: Micros) {
+    /// Data of this time has come. Old data holds back the digest of past alarms.
+    pub fn note_data(&mut self, time: Micros, now: Micros) {
         self.draining |= alarm::is_past(time, now);
+    }
+
+    /// Lets every delay run up to `time`.
+    pub fn advance(&mut self, time: Micros, now: Micros) {
+        self.note_data(time, now);
         self.update(now, |alarms, changes| alarms.advance(time, changes));
+    }
+
+    /// Lets one subject's delays run up to the time of its latest data.
+    pub fn advance_subject(&mut self, subject: &str, time: Micros, now: Micros) {
+        self.update(now, |alarms, changes| alarms.advance_subject(subject, time, changes));
+        let Some(gate) = &mut self.gate else { return };
+        for change in gate.release(&self.alarms, subject, time, now) {
+            self.queue(change, now);
+        }
+    }
+
+    pub fn note_import(&mut self, span: Span, now: Micros) {
+        if let Some(gate) = &mut self.gate {
+            gate.note_import(span, now);
+        }
+    }
+
+    /// See [`FloodGate::first_news`].
+    pub fn first_news(&self, time: Micros, now: Micros) -> Micros {
+        self.gate.as_ref().map_or(time, |gate| gate.first_news(time, now))
+    }
+
+    /// See [`Alarms::replace`]. The caller brings the recorded alarms into line.
+    pub fn replace(&mut self, kind: &str, subject: &str, alarms: Alarms) {
+        self.alarms.replace(kind, subject, alarms);
+        if let Some(gate) = &mut self.gate {
+            gate.forget(kind, subject);
+        }
+    }
+
+    /// Records an alarm that a restatement has brought to light, which may have cleared already.
+    pub fn raise_found(&mut self, alarm: Change, now: Micros) {
+        if self.gate.as_mut().is_none_or(|gate| gate.admits(&alarm, now)) {
+            let turn = if alarm.cleared.is_some() { Turn::Found } else { Turn::Raised };
+            self.queue(Change { turn, ..alarm }, now);
+        }
     }
 
     /// Follows the conditions of the given kinds of subject, and the site's description. A condition of the whole
@@ -82,13 +133,25 @@ impl Desk {
         if self.urgent { Commit::Soon } else { Commit::InTurn }
     }
 
-    fn update(&mut self, now: Micros, update: impl FnOnce(&mut Alarms, &mut Vec<Change>)) {
+    pub fn update(&mut self, now: Micros, update: impl FnOnce(&mut Alarms, &mut Vec<Change>)) {
         let mut changes = Vec::new();
         update(&mut self.alarms, &mut changes);
         for change in changes {
-            let past = alarm::is_past(change.time, now);
-            self.urgent |= !past;
-            self.changes.push((change, past));
+            if self.gate.as_mut().is_none_or(|gate| gate.passes(&change, now)) {
+                self.queue(change, now);
+            }
+        }
+    }
+
+    fn queue(&mut self, change: Change, now: Micros) {
+        let past = alarm::is_past(change.time, now);
+        self.urgent |= !past;
+        // A backlog rewords an alarm with every period, and only the last words need writing.
+        let is_same_alarm = |other: &Change| other.kind == change.kind && other.subject == change.subject;
+        let unsaved = self.changes.iter_mut().rfind(|(other, _)| is_same_alarm(other));
+        match unsaved {
+            Some((unsaved, _)) if change.turn == Turn::Reworded => unsaved.message = change.message,
+            _ => self.changes.push((change, past)),
         }
     }
 }

@@ -24,7 +24,8 @@ impl Stage for Equipment {
         output: &mut Output<'_>,
     ) -> anyhow::Result<()> {
         if entry.is(Kind::Advice) {
-            desk.advance(entry.last_time, output.arrived());
+            desk.note_data(entry.last_time, output.arrived());
+            desk.advance_subject(&entry.subject_id, entry.last_time, output.arrived());
         } else {
             desk.take_in(site, &[Subject::Bed, Subject::Plant], &entry.record()?, output.arrived());
         }

@@ -7,6 +7,7 @@ pub mod calls;
 mod desk;
 mod equipment;
 pub mod restore;
+mod revisions;
 mod rows;
 pub mod set_aside;
 mod survey;
@@ -14,5 +15,6 @@ mod uplinks;
 
 pub use desk::Desk;
 pub use equipment::Equipment;
+pub use revisions::Revisions;
 pub use rows::{Recorder, StoredAlarm};
 pub use uplinks::Uplinks;

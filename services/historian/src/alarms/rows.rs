@@ -4,7 +4,7 @@ use std::mem;
 
 use api::{timestamp, v1};
 use domain::{Micros, time::HOUR};
-use emissions::alarm::{self, Change};
+use emissions::alarm::{self, Change, Turn};
 use runtime::AppliedSite;
 use store::{Db, Transaction, Value, params};
 
@@ -62,6 +62,7 @@ impl StoredAlarm {
             acknowledged_by: self.acknowledged_by,
             acknowledge_time: self.acknowledged.and_then(timestamp),
             note: self.note,
+            ..Default::default()
         }
     }
 }
@@ -114,15 +115,22 @@ impl Recorder {
         change: &Change,
         past: bool,
     ) -> store::Result<()> {
-        let Change { kind, subject, message, raised, cleared, .. } = change;
-        let (now, critical) = (links.written, alarm::is_critical(kind));
+        let Change { kind, subject, message, cleared, turn, .. } = change;
+        let now = links.written;
         let open =
             "SELECT {columns} FROM alarms WHERE site_id = $1 AND kind = $2 AND subject_id = $3 AND cleared IS NULL";
-        let id: i64 = match (tx.fetch_optional::<OpenAlarm>(open, params![site_id, kind, subject]).await?, cleared) {
+        let open = tx.fetch_optional::<OpenAlarm>(open, params![site_id, kind, subject]).await?;
+        let id: i64 = match (open, cleared) {
+            _ if *turn == Turn::Found => Self::insert(tx, site_id, change, past, now).await?,
             (Some(open), Some(cleared)) => {
                 let clear = "UPDATE alarms SET written = $3, cleared = $4 WHERE site_id = $1 AND alarm_id = $2";
                 tx.execute(clear, params![site_id, open.alarm_id, now, *cleared]).await?;
                 open.alarm_id
+            }
+            (Some(open), None) if *turn == Turn::Reworded => {
+                let reword = "UPDATE alarms SET written = $3, message = $4 WHERE site_id = $1 AND alarm_id = $2";
+                tx.execute(reword, params![site_id, open.alarm_id, now, message]).await?;
+                return ledger::ALARM.note(tx, links, site_id, open.alarm_id).await;
             }
             (Some(open), None) if open.message != *message => {
                 let widen = "UPDATE alarms SET written = $3, message = $4, acknowledged_by = '', acknowledged = NULL
@@ -130,40 +138,64 @@ impl Recorder {
                 tx.execute(widen, params![site_id, open.alarm_id, now, message]).await?;
                 open.alarm_id
             }
-            (None, None) => {
-                let id = ledger::ALARM.next_id(tx, site_id).await?;
-                let alarm = StoredAlarm {
-                    site_id: site_id.to_owned(),
-                    alarm_id: id,
-                    written: now,
-                    subject_id: subject.clone(),
-                    kind: kind.clone(),
-                    critical,
-                    message: message.clone(),
-                    raised: *raised,
-                    cleared: None,
-                    past,
-                    acknowledged_by: String::new(),
-                    acknowledged: None,
-                    note: String::new(),
-                };
-                tx.insert("alarms", vec![alarm]).await?;
-                id
-            }
+            (None, None) => Self::insert(tx, site_id, change, past, now).await?,
             // Another replica was first.
             _ => return Ok(()),
         };
         ledger::ALARM.note(tx, links, site_id, id).await?;
+        let due = if past { now + self.digest_after } else { now };
+        Notice { site_id, group_id, alarm_id: id, kind, past, due }.leave(tx, now).await
+    }
 
+    async fn insert(
+        tx: &mut Transaction,
+        site_id: &str,
+        change: &Change,
+        past: bool,
+        now: Micros,
+    ) -> store::Result<i64> {
+        let alarm_id = ledger::ALARM.next_id(tx, site_id).await?;
+        let alarm = StoredAlarm {
+            site_id: site_id.to_owned(),
+            alarm_id,
+            written: now,
+            subject_id: change.subject.clone(),
+            kind: change.kind.clone(),
+            critical: alarm::is_critical(&change.kind),
+            message: change.message.clone(),
+            raised: change.raised,
+            cleared: change.cleared,
+            past,
+            acknowledged_by: String::new(),
+            acknowledged: None,
+            note: String::new(),
+        };
+        tx.insert("alarms", vec![alarm]).await?;
+        Ok(alarm_id)
+    }
+}
+
+/// Word to an alarm's recipients that it has changed.
+pub(super) struct Notice<'a> {
+    pub site_id: &'a str,
+    pub group_id: &'a str,
+    pub alarm_id: i64,
+    pub kind: &'a str,
+    pub past: bool,
+    pub due: Micros,
+}
+
+impl Notice<'_> {
+    pub async fn leave(self, tx: &mut Transaction, now: Micros) -> store::Result<()> {
+        let Self { site_id, group_id, alarm_id, kind, past, due } = self;
         // While the centre hears nobody, everybody's site is unwatched, so an outage goes to all.
         let tell = "INSERT INTO notices (recipient_id, site_id, alarm_id, version, past, created, due)
                     SELECT MIN(recipient_id), $1, $2, 1, $3, $4, $5 FROM recipients
                     WHERE ($8 OR (site_id = $1 AND group_id = '') OR (site_id = '' AND group_id IN ('', $6)))
                     AND ($7 OR NOT critical_only) GROUP BY address
                     ON CONFLICT (recipient_id, site_id, alarm_id) DO UPDATE SET version = notices.version + 1";
-        let due = if past { now + self.digest_after } else { now };
-        tx.execute(tell, params![site_id, id, past, now, due, group_id, critical, kind == alarm::CENTRAL_OUTAGE])
-            .await
-            .map(drop)
+        let is_outage = kind == alarm::CENTRAL_OUTAGE;
+        let values = params![site_id, alarm_id, past, now, due, group_id, alarm::is_critical(kind), is_outage];
+        tx.execute(tell, values).await.map(drop)
     }
 }

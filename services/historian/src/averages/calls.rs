@@ -6,7 +6,7 @@ use domain::{
     site::{Period, Point, Subject},
     time::{HOUR, MINUTE, now},
 };
-use emissions::{Average, Hours, Span, Terms};
+use emissions::{Average, Hours, Revision, Span, Terms};
 use runtime::{AppliedSite, Context};
 use tonic::Status;
 
@@ -33,7 +33,7 @@ pub async fn series(
     let span = Span { start: Span::of(period, start, &site.timezone).start, end };
     let rows = Selection { most: PAGE as i64, ..Selection::new(&site.id, &point.id, period, span) };
     let rows = rows.fetch(&context.db).await?;
-    let mut averages: Vec<_> = rows.iter().map(|row| describe(row.in_measure(measure), row.number)).collect();
+    let mut averages: Vec<_> = rows.iter().map(|row| describe_stored(row, measure)).collect();
     let today = Span::of(Period::Day, now(), &site.timezone);
     if period == Period::Day && span.contains(today.start) && rows.last().is_none_or(|row| row.average.span < today) {
         let so_far = day_so_far(context, site, point, today).await?;
@@ -75,7 +75,7 @@ pub async fn list(
     rows.retain(|row| next.is_none_or(|next| row.average.span.start < next));
     Ok(v1::ListAveragesResponse {
         unit: measure.label(),
-        averages: rows.iter().map(|row| describe(row.in_measure(measure), row.number)).collect(),
+        averages: rows.iter().map(|row| describe_stored(row, measure)).collect(),
         next_page_token: next.map(|next| next.to_string()).unwrap_or_default(),
     })
 }
@@ -88,6 +88,11 @@ fn point_and_measure<'a>(site: &'a AppliedSite, point_id: &str, unit: &str) -> R
 
 fn wire_period(period: Period) -> v1::Period {
     [v1::Period::Minute, v1::Period::Hour, v1::Period::Day][period as usize]
+}
+
+fn describe_stored(row: &Revision, measure: Measure) -> v1::Average {
+    let average = describe(row.in_measure(measure), row.number);
+    v1::Average { reason: row.reason.clone(), withdrawn: row.is_withdrawn, ..average }
 }
 
 fn describe(average: Average, revision: u32) -> v1::Average {
@@ -105,5 +110,6 @@ fn describe(average: Average, revision: u32) -> v1::Average {
         emitted_kg: average.emitted_kg,
         band: (average.band).map(|b| v1::Band { mean: b.mean, low: b.low, high: b.high, least: b.least, most: b.most }),
         revision,
+        ..Default::default()
     }
 }

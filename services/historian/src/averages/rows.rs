@@ -1,10 +1,13 @@
 //! Averages as rows.
 
 use domain::{Measure, Micros, site::Period};
-use emissions::{Average, Band, Span, Status};
+use emissions::{Average, Band, Revision, Span, Status};
 use store::{Db, Value, params};
 
 use crate::chain::Chained;
+
+/// The status of a period that a restatement has left without readings.
+const WITHDRAWN: &str = "withdrawn";
 
 store::row!(
     /// The hash chain covers these columns in this order, so a new column needs a struct of its own.
@@ -46,81 +49,63 @@ impl StoredAverage {
             most: self.band_most?,
         })
     }
-}
 
-/// One revision of an average.
-#[derive(Clone, Debug)]
-pub struct Revision {
-    pub average: Average,
-    pub number: u32,
-    pub measure: Measure,
-    /// The calibration that made the last of its readings.
-    pub model_id: String,
-    /// Only days have one.
-    pub availability: Option<f64>,
-    /// What the next revision adds to.
-    pub tally: Vec<u8>,
-}
-
-impl Revision {
-    pub fn into_row(self, point_id: &str) -> StoredAverage {
-        let Average { span, status, mean, values, uncertain, at_least, limit, emitted_kg, band } = self.average;
+    pub fn new(point_id: &str, revision: Revision) -> Self {
+        let Average { span, status, mean, values, uncertain, at_least, limit, emitted_kg, band } = revision.average;
         // SQLite stores NaN as NULL, and the row would no longer match its hash.
         let storable = |value: Option<f64>| value.filter(|value| !value.is_nan());
-        StoredAverage {
+        Self {
             point_id: point_id.to_owned(),
             start_time: span.start,
             end_time: span.end,
-            revision: self.number,
-            reason: if self.number > 1 { "late readings" } else { "" }.to_owned(),
-            status: status.as_str().to_owned(),
-            unit: self.measure.unit.symbol().to_owned(),
-            solvent: self.measure.solvent.name.to_owned(),
-            model_id: self.model_id,
+            revision: revision.number,
+            reason: revision.reason,
+            status: if revision.is_withdrawn { WITHDRAWN } else { status.as_str() }.to_owned(),
+            unit: revision.measure.unit.symbol().to_owned(),
+            solvent: revision.measure.solvent.name.to_owned(),
+            model_id: revision.model_id,
             mean: storable(mean),
             value_count: values,
             uncertain_count: uncertain,
             at_least,
             limit_value: storable(limit),
             emitted_kg: storable(emitted_kg),
-            availability: storable(self.availability),
+            availability: storable(revision.availability),
             band_count: band.map_or(0, |band| band.values),
             band_mean: storable(band.map(|band| band.mean)),
             band_low: storable(band.map(|band| band.low)),
             band_high: storable(band.map(|band| band.high)),
             band_least: storable(band.map(|band| band.least)),
             band_most: storable(band.map(|band| band.most)),
+            tally: revision.tally,
+        }
+    }
+
+    pub(super) fn into_revision(self) -> Revision {
+        let average = Average {
+            span: Span { start: self.start_time, end: self.end_time },
+            status: Status::named(&self.status).unwrap_or(Status::NoData),
+            mean: self.mean,
+            values: self.value_count,
+            uncertain: self.uncertain_count,
+            at_least: self.at_least,
+            limit: self.limit_value,
+            emitted_kg: self.emitted_kg,
+            band: self.band(),
+        };
+        Revision {
+            average,
+            number: self.revision,
+            reason: self.reason,
+            is_withdrawn: self.status == WITHDRAWN,
+            measure: Measure {
+                unit: self.unit.parse().unwrap_or_default(),
+                solvent: self.solvent.parse().unwrap_or_default(),
+            },
+            model_id: self.model_id,
+            availability: self.availability,
             tally: self.tally,
         }
-    }
-
-    fn from_row(row: StoredAverage) -> Self {
-        let average = Average {
-            span: Span { start: row.start_time, end: row.end_time },
-            status: Status::named(&row.status).unwrap_or(Status::NoData),
-            mean: row.mean,
-            values: row.value_count,
-            uncertain: row.uncertain_count,
-            at_least: row.at_least,
-            limit: row.limit_value,
-            emitted_kg: row.emitted_kg,
-            band: row.band(),
-        };
-        Self {
-            average,
-            number: row.revision,
-            measure: Measure {
-                unit: row.unit.parse().unwrap_or_default(),
-                solvent: row.solvent.parse().unwrap_or_default(),
-            },
-            model_id: row.model_id,
-            availability: row.availability,
-            tally: row.tally,
-        }
-    }
-
-    pub fn in_measure(&self, measure: Measure) -> Average {
-        self.average.clone().scaled(self.measure.factor_to(measure))
     }
 }
 
@@ -132,21 +117,32 @@ pub struct Selection<'a> {
     pub period: Period,
     pub span: Span,
     pub all_revisions: bool,
+    /// Also the last revisions that only say that a period has no readings any more.
+    pub with_withdrawn: bool,
     pub only_above_limit: bool,
     pub most: i64,
 }
 
 impl<'a> Selection<'a> {
     pub fn new(site_id: &'a str, point_id: &'a str, period: Period, span: Span) -> Self {
-        Self { site_id, point_id, period, span, all_revisions: false, only_above_limit: false, most: i64::MAX }
+        Self {
+            site_id,
+            point_id,
+            period,
+            span,
+            all_revisions: false,
+            with_withdrawn: false,
+            only_above_limit: false,
+            most: i64::MAX,
+        }
     }
 
     pub async fn fetch(self, db: &Db) -> store::Result<Vec<Revision>> {
-        Ok(db.fetch(&self.sql(), self.parameters()).await?.into_iter().map(Revision::from_row).collect())
+        Ok(db.fetch(&self.sql(), self.parameters()).await?.into_iter().map(StoredAverage::into_revision).collect())
     }
 
     pub async fn fetch_in(self, tx: &mut store::Transaction) -> store::Result<Vec<Revision>> {
-        Ok(tx.fetch(&self.sql(), self.parameters()).await?.into_iter().map(Revision::from_row).collect())
+        Ok(tx.fetch(&self.sql(), self.parameters()).await?.into_iter().map(StoredAverage::into_revision).collect())
     }
 
     pub async fn averages(self, db: &Db, measure: Measure) -> store::Result<Vec<Average>> {
@@ -156,9 +152,11 @@ impl<'a> Selection<'a> {
     fn sql(self) -> String {
         let (view, table) = (if self.all_revisions { "" } else { "current_" }, Chained::Averages(self.period).table());
         let above = if self.only_above_limit { "AND mean > limit_value" } else { "" };
+        let keeps_withdrawn = self.all_revisions || self.with_withdrawn;
+        let standing = if keeps_withdrawn { String::new() } else { format!("AND status <> '{WITHDRAWN}'") };
         format!(
             "SELECT {{columns}} FROM {view}{table}
-             WHERE site_id = $1 AND point_id = $2 AND start_time >= $3 AND start_time < $4 {above}
+             WHERE site_id = $1 AND point_id = $2 AND start_time >= $3 AND start_time < $4 {above} {standing}
              ORDER BY start_time, revision LIMIT $5"
         )
     }
@@ -170,6 +168,17 @@ impl<'a> Selection<'a> {
 
 /// The start of a point's first stored hour.
 pub async fn monitored_since(db: &Db, site_id: &str, point_id: &str) -> store::Result<Option<Micros>> {
-    let sql = "SELECT MIN(start_time) FROM hour_averages WHERE site_id = $1 AND point_id = $2";
-    db.fetch_one(sql, params![site_id, point_id]).await
+    first_stored(db, site_id, point_id, Period::Hour, Micros::MIN).await
+}
+
+/// The start of a point's first stored minute, hour or day from `from` on.
+pub async fn first_stored(
+    db: &Db,
+    site_id: &str,
+    point_id: &str,
+    period: Period,
+    from: Micros,
+) -> store::Result<Option<Micros>> {
+    let rest = Selection::new(site_id, point_id, period, Span { start: from, end: Micros::MAX });
+    Ok(Selection { most: 1, ..rest }.fetch(db).await?.pop().map(|first| first.average.span.start))
 }

@@ -2,24 +2,25 @@
 
 use std::time::Duration;
 
-use api::v1;
-use chart::number;
+use api::{micros, v1};
 use domain::{
-    Micros, OperatingState,
-    site::{Period, Point, Subject},
-    time::{CLOCK_SET, END_OF_TIME},
+    Micros,
+    site::Subject,
+    time::{CLOCK_SET, now},
 };
-use emissions::{
-    Additions, Averager, Ended, LimitWatch,
-    alarm::{LIMIT_EXCEEDED, Observation, SENSOR_FAILED, Timing},
+use emissions::{MOST_EARLY, Span};
+use pipeline::{
+    Commit, Entry, Kind, Output, PIECE_WORK, Record, SiteState, Spec, Stage, Tick, Topic, by_time, history::Query,
 };
-use pipeline::{BySubject, Commit, Entry, Kind, Output, Record, SiteState, Spec, Stage, Tick, Topic};
 use runtime::{AppliedSite, Context};
-use serde::{Deserialize, Serialize};
 use store::Transaction;
 
-use super::writer::{self, Backlog};
-use crate::alarms::{Desk, Recorder};
+use super::{
+    point::{At, PointState},
+    state::State,
+    writer::{self, Extent, Job},
+};
+use crate::alarms::Recorder;
 
 pub const STAGE: &str = "averages";
 
@@ -31,93 +32,69 @@ pub struct Averaging {
     pub recorder: Recorder,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-pub struct State {
-    points: BySubject<PointState>,
-    desk: Desk,
-}
-
-#[derive(Default, Serialize, Deserialize)]
-struct PointState {
-    averager: Averager,
-    limits: LimitWatch,
-    backlog: Backlog,
-    analyser_down: bool,
-}
-
-impl PointState {
-    fn judge(&mut self, ended: &Ended, site: &AppliedSite, point: &Point, desk: &mut Desk, now: Micros) {
-        for finding in self.limits.judge(ended, &self.averager, site, point) {
-            let period = finding.period.as_str();
-            let describe = |mean| {
-                let (unit, limit) = (point.unit.label(&point.solvent), point.limit(finding.period).unwrap_or_default());
-                let at_least = if finding.at_least { "at least " } else { "" };
-                format!(
-                    "the {period}'s mean is {at_least}{} {unit}, above the limit of {}",
-                    number(mean),
-                    number(limit)
-                )
-            };
-            let observation = Observation {
-                kind: LIMIT_EXCEEDED,
-                subject: &point.id,
-                part: period,
-                time: finding.time,
-                active: finding.above.is_some(),
-                message: &finding.above.map(describe).unwrap_or_default(),
-                timing: match finding.period {
-                    Period::Minute => Timing::Delayed(site.alarms.delay()),
-                    Period::Hour | Period::Day => Timing::AtOnce,
-                },
-            };
-            desk.observe(site, observation, now);
-        }
-    }
-}
-
 impl State {
-    fn follow_revision(&mut self, before: &AppliedSite, after: &AppliedSite) {
-        for point in &before.points {
-            let Some(held) = self.points.get_mut(&point.id) else { continue };
-            match after.point(&point.id) {
-                // It gets no more ticks, so its open periods end here.
-                None => _ = held.averager.give_up_waiting(END_OF_TIME, held.backlog.additions(before, point)),
-                Some(revised) if revised.measure() != point.measure() => {
-                    let factor = point.measure().factor_to(revised.measure());
-                    held.averager.scale(factor);
-                    held.limits.scale(factor);
-                }
-                Some(_) => {}
-            }
+    fn follow_revision(&mut self, site: &AppliedSite, now: Micros) {
+        for point in &site.points {
+            self.points.entry(point.id.clone()).or_insert_with(|| Box::new(PointState::new(site)));
+        }
+        for (point_id, point) in &mut self.points {
+            point.follow_revision(At { site, point_id, now });
         }
     }
+}
 
-    /// Gives how many more periods there are to store.
-    fn add(&mut self, site: &AppliedSite, reading: &v1::Reading, arrived: Micros) -> usize {
-        let sample = reading.sample(&site.permit);
-        let Some(point) = site.point(&reading.point_id).filter(|_| sample.time >= CLOCK_SET) else { return 0 };
-        let state = match self.points.get_mut(&point.id) {
-            Some(state) => state,
-            None => self.points.entry(point.id.clone()).or_default(),
+impl Averaging {
+    /// Takes a reading or a restatement, and gives how many more periods there are to store.
+    async fn take(&self, at: At<'_>, state: &mut State, record: &Record, position: i64) -> anyhow::Result<usize> {
+        let State { points, desk, .. } = state;
+        let point = match points.get_mut(at.point_id) {
+            Some(point) => point,
+            None => points.entry(at.point_id.to_owned()).or_insert(Box::new(PointState::new(at.site))),
         };
-        let additions = state.backlog.additions(site, point);
-        let periods_before = additions.len();
-        let ended = state.averager.add(&sample, &site.timezone, arrived, additions);
-        let new_periods = additions.len() - periods_before;
-        if let Some(ended) = ended {
-            state.judge(&ended, site, point, &mut self.desk, arrived);
+        let periods_before = point.additions.len();
+        match record {
+            Record::Reading(reading) if micros(reading.time) >= CLOCK_SET => {
+                point.add(&self.context, at, reading, desk).await?;
+            }
+            Record::Restatement(restatement) => {
+                let withdrawn = Span { start: micros(restatement.start_time), end: micros(restatement.end_time) };
+                let early_by = if point.averager.has_early_readings() { MOST_EARLY } else { 0 };
+                let hours = point.hours_around(Span { end: withdrawn.end + early_by, ..withdrawn });
+                if restatement.imported {
+                    desk.note_import(hours, at.now);
+                }
+                point.restate(hours, &crate::one_line(&restatement.reason), at.now);
+                // These hours hold more than was withdrawn where a new zone has moved them, or readings come early.
+                for times in [hours.start - early_by..withdrawn.start, withdrawn.end..hours.end] {
+                    let subject_id = at.point_id.to_owned();
+                    let query = Query { subject_id, times, up_to_position: Some(position), ..Query::site(&at.site.id) };
+                    for reading in self.standing_readings(query).await? {
+                        if hours.contains(reading.sample(&at.site.permit).counted_time()) {
+                            point.add(&self.context, at, &reading, desk).await?;
+                        }
+                    }
+                }
+            }
+            _ => {}
         }
-        // Calibration reports on sensors, but passes an analyser's values through as they are.
-        let down = point.analyser.is_some() && sample.value.is_none() && sample.state != OperatingState::Maintenance;
-        if std::mem::replace(&mut state.analyser_down, down) != down {
-            let (kind, subject, message) = (SENSOR_FAILED, point.id.as_str(), reading.reason.as_str());
-            let timing = Timing::of(kind, site.alarms.delay());
-            let observation = Observation { kind, subject, part: "", time: sample.time, active: down, message, timing };
-            self.desk.observe(site, observation, arrived);
+        Ok(point.additions.len().saturating_sub(periods_before))
+    }
+
+    async fn standing_readings(&self, mut query: Query) -> anyhow::Result<Vec<v1::Reading>> {
+        let mut readings = Vec::new();
+        while !query.times.is_empty() {
+            let window = by_time::readings(&self.context, &query, PIECE_WORK).await?;
+            readings.extend(window.records);
+            query.times.start = window.end;
         }
-        state.backlog.model_id.clone_from(&reading.model_id);
-        self.desk.advance(sample.time, arrived);
-        new_periods
+        Ok(readings)
+    }
+}
+
+fn applied_revision(record: &Record) -> Option<i64> {
+    match record {
+        Record::Event(v1::Event { kind: Some(v1::event::Kind::SiteApplied(applied)), .. }) => Some(applied.revision),
+        _ => None,
     }
 }
 
@@ -125,7 +102,7 @@ impl Stage for Averaging {
     type State = State;
 
     fn spec(&self) -> Spec {
-        let reads = &[Kind::Reading, Kind::Condition, Kind::Event];
+        let reads = &[Kind::Reading, Kind::Restatement, Kind::ImportedSpan, Kind::Condition, Kind::Event];
         Spec { tick: Some(Duration::from_secs(3)), ..Spec::new(STAGE, &[Topic::Scans, Topic::Readings], reads) }
     }
 
@@ -137,19 +114,29 @@ impl Stage for Averaging {
         output: &mut Output<'_>,
     ) -> anyhow::Result<()> {
         let record = entry.record()?;
-        if let Record::Event(v1::Event { kind: Some(v1::event::Kind::SiteApplied(applied)), .. }) = &record
-            && !state.points.is_empty()
-        {
-            let before = self.context.sites.revision(&site.id, applied.revision - 1).await?;
-            state.follow_revision(&before, &*self.context.sites.revision(&site.id, applied.revision).await?);
+        let now = output.arrived();
+        let applied = applied_revision(&record);
+        if state.needs_upgrade() {
+            let held = applied.map_or(site.revision, |revision| revision - 1);
+            let held = self.context.sites.revision(&site.id, held).await?;
+            state.upgrade(&held, held.applied);
+        }
+        if applied.is_some() {
+            state.follow_revision(site, now);
         }
         let changes_before = state.desk.unsaved_changes();
-        match record {
-            Record::Reading(reading) => {
-                let periods = state.add(site, &reading, output.arrived());
-                output.add_rows(periods);
+        match &record {
+            Record::Reading(_) | Record::Restatement(_) => {
+                let at = At { site, point_id: &entry.subject_id, now };
+                output.add_rows(self.take(at, state, &record, entry.cursor().position).await?);
             }
-            record => state.desk.take_in(site, &[Subject::Point], &record, output.arrived()),
+            Record::ImportedSpan(_) => {
+                state.desk.note_import(Span { start: entry.first_time, end: entry.last_time + 1 }, now);
+            }
+            record => state.desk.take_in(site, &[Subject::Point], record, now),
+        }
+        if entry.is(Kind::Restatement) {
+            output.commit(Commit::Soon);
         }
         output.add_rows((state.desk.unsaved_changes() - changes_before) * ROWS_PER_ALARM_CHANGE);
         output.commit(state.desk.urgency());
@@ -157,37 +144,51 @@ impl Stage for Averaging {
     }
 
     fn tick(&self, site: &AppliedSite, state: &mut State, tick: Tick) -> Option<Commit> {
-        let mut changed = false;
-        for point in site.points.iter().filter(|_| !tick.behind) {
-            let Some(held) = state.points.get_mut(&point.id) else { continue };
-            let mut additions = Additions::default();
-            let ended = held.averager.give_up_waiting(tick.now, &mut additions);
-            if !additions.is_empty() {
-                held.backlog.additions(site, point).merge(additions);
-                held.judge(&ended, site, point, &mut state.desk, tick.now);
-                changed = true;
+        if tick.behind {
+            let is_due = state.points.values().any(|point| point.is_due_to_be_judged(tick.now));
+            return is_due.then_some(Commit::Soon);
+        }
+        state.upgrade(site, site.applied);
+        let mut commit = None;
+        for (point_id, point) in &mut state.points {
+            if point.tick(At { site, point_id, now: tick.now }, &mut state.desk) {
+                let urgency = if point.unjudged.is_some() { Commit::Soon } else { state.desk.urgency() };
+                commit = commit.max(Some(urgency));
             }
         }
-        changed.then(|| state.desk.urgency())
+        commit
     }
 
     async fn commit(&self, tx: &mut Transaction, sites: &mut [&mut SiteState<State>]) -> anyhow::Result<()> {
-        let (mut backlogs, mut desks) = (Vec::new(), Vec::new());
-        for SiteState { site, state, .. } in sites {
-            backlogs
-                .extend(state.points.iter_mut().map(|(id, point)| (site.id.as_str(), id.as_str(), &mut point.backlog)));
-            desks.push((&**site, &mut state.desk));
+        let mut jobs = Vec::new();
+        for SiteState { site, state, .. } in sites.iter_mut() {
+            jobs.extend(state.points.iter_mut().filter_map(|(id, point)| Job::take(site, id, point)));
         }
-        writer::write(tx, backlogs).await?;
-        Ok(self.recorder.record(tx, desks).await?)
+        writer::write(tx, jobs).await?;
+        self.record_alarms(tx, sites).await?;
+
+        let now = now();
+        for SiteState { site, state, .. } in sites.iter_mut() {
+            for (point_id, point) in state.points.iter_mut().filter(|(_, point)| point.is_due_to_be_judged(now)) {
+                point.rejudge(tx, At { site, point_id, now }, &mut state.desk).await?;
+            }
+        }
+        Ok(self.record_alarms(tx, sites).await?)
     }
 
     async fn start_over(&self, context: &Context, site: &AppliedSite) -> anyhow::Result<State> {
         let mut state = State::default();
-        for point in &site.points {
-            let backlog = Backlog::of_stored(&context.db, &site.id, &point.id).await?;
-            state.points.insert(point.id.clone(), Box::new(PointState { backlog, ..PointState::default() }));
+        state.follow_revision(site, now());
+        for (point_id, point) in &mut state.points {
+            point.extent = Extent::of_stored(&context.db, &site.id, point_id).await?;
         }
         Ok(state)
+    }
+}
+
+impl Averaging {
+    async fn record_alarms(&self, tx: &mut Transaction, sites: &mut [&mut SiteState<State>]) -> store::Result<()> {
+        let desks = sites.iter_mut().map(|held| (&*held.site, &mut held.state.desk)).collect();
+        self.recorder.record(tx, desks).await
     }
 }

@@ -1,207 +1,185 @@
 //! Stores what the averagers have handed over, as first or further revisions.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeSet;
 
-use anyhow::{Context, ensure};
+use anyhow::ensure;
 use domain::{
-    Measure, Micros,
-    site::{Period, Point},
-    time::now,
+    Micros,
+    site::Period,
+    time::{DAY, HOUR, MINUTE, now},
 };
-use emissions::{Additions, Average, HourTally, Hours, Span, Tally, Terms};
-use jiff::tz::TimeZone;
+use emissions::{Basis, Day, Grid, Reviser, Revision, Span, Stored, TALLY_VERSION};
 use runtime::AppliedSite;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Deserialize, Serialize};
 use store::{Db, Transaction, params};
 
-use super::rows::{Revision, Selection, monitored_since};
+use super::{
+    point::PointState,
+    rows::{Selection, StoredAverage, monitored_since},
+};
 use crate::chain::{Chained, Extension};
 
-/// The first byte of the `tally` column.
-const TALLY_VERSION: u8 = 1;
+/// Spans that are no more than so many periods apart are read with one query.
+const PERIODS_READ_THROUGH: Micros = 60;
 
-/// The description and the calibration of a point when its periods ended.
-struct Basis {
-    revision: i64,
-    model_id: String,
-    terms: [Terms; 3],
-    measure: Measure,
-    zone: TimeZone,
-}
-
-/// What a point has yet to store, and how far its stored averages reach.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Backlog {
+/// How far a point's stored averages reach.
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Extent {
     /// For each period, the end of the latest stored. What begins later needs no look-up.
     stored_until: [Micros; 3],
-    first_hour: Option<Micros>,
-    /// That of the latest reading.
-    pub model_id: String,
-    #[serde(skip)]
-    unwritten: VecDeque<(Basis, Additions)>,
+    pub first_hour: Option<Micros>,
 }
 
-impl Backlog {
+impl Extent {
     /// As the stored rows tell it.
     pub async fn of_stored(db: &Db, site_id: &str, point_id: &str) -> store::Result<Self> {
-        let mut backlog = Self { first_hour: monitored_since(db, site_id, point_id).await?, ..Self::default() };
+        let mut extent = Self { first_hour: monitored_since(db, site_id, point_id).await?, ..Self::default() };
         for period in Period::ALL {
             let table = Chained::Averages(period).table();
             let sql = format!(
                 "SELECT end_time FROM {table} WHERE site_id = $1 AND point_id = $2 ORDER BY start_time DESC LIMIT 1"
             );
-            backlog.stored_until[period as usize] =
+            extent.stored_until[period as usize] =
                 db.fetch_optional(&sql, params![site_id, point_id]).await?.unwrap_or(0);
         }
-        Ok(backlog)
+        Ok(extent)
     }
 
-    pub fn additions(&mut self, site: &AppliedSite, point: &Point) -> &mut Additions {
-        if self
-            .unwritten
-            .back()
-            .is_none_or(|(last, _)| last.revision != site.revision || last.model_id != self.model_id)
-        {
-            let basis = Basis {
-                revision: site.revision,
-                model_id: self.model_id.clone(),
-                terms: Period::ALL.map(|period| Terms::of(site, point, period)),
-                measure: point.measure(),
-                zone: site.timezone.clone(),
-            };
-            self.unwritten.push_back((basis, Additions::default()));
-        }
-        &mut self.unwritten.back_mut().expect("there is one now").1
+    pub fn until(&self, period: Period) -> Micros {
+        self.stored_until[period as usize]
     }
 }
 
-/// Each of `backlogs` comes with its site's and its point's ID.
-pub async fn write(tx: &mut Transaction, mut backlogs: Vec<(&str, &str, &mut Backlog)>) -> anyhow::Result<()> {
-    while !backlogs.is_empty() {
-        let mut jobs = Vec::new();
-        for (site_id, point_id, backlog) in &mut backlogs {
-            if let Some((basis, additions)) = backlog.unwritten.pop_front() {
-                jobs.push(Job { site_id, point_id, backlog, basis, additions });
+/// One point's share of a checkpoint.
+pub struct Job<'a> {
+    site: &'a AppliedSite,
+    point_id: &'a str,
+    grid: &'a Grid,
+    extent: &'a mut Extent,
+    reviser: Reviser<'a>,
+    open_day: Span,
+    /// All hours of the days that are to be worked out.
+    hours: Stored,
+    days: BTreeSet<Span>,
+}
+
+pub async fn write(tx: &mut Transaction, mut jobs: Vec<Job<'_>>) -> anyhow::Result<()> {
+    // Days are worked out from the hours, so they come last.
+    for period in Period::ALL {
+        let mut rows = Vec::new();
+        for job in &mut jobs {
+            let revisions = match period {
+                Period::Minute => job.revise_minutes(tx).await?,
+                Period::Hour => job.revise_hours(tx).await?,
+                Period::Day => job.revise_days(tx).await?,
+            };
+            for revision in revisions {
+                let until = &mut job.extent.stored_until[period as usize];
+                *until = revision.average.span.end.max(*until);
+                rows.push((job.site.id.as_str(), StoredAverage::new(job.point_id, revision)));
             }
         }
-        // Days are worked out from the stored hours, so they come last.
-        for period in Period::ALL {
-            let mut revisions = Vec::new();
-            for job in &mut jobs {
-                let (site_id, point_id) = (job.site_id, job.point_id);
-                revisions.extend(job.revise(tx, period).await?.into_iter().map(|new| (site_id, point_id, new)));
-            }
-            let sites: Vec<_> = revisions.iter().map(|revision| revision.0).collect();
-            let mut rows = Extension::begin(tx, Chained::Averages(period), &sites, now()).await?;
-            revisions.into_iter().for_each(|(site_id, point_id, new)| rows.push(site_id, new.into_row(point_id)));
-            rows.finish(tx).await?;
+        let mut sites: Vec<_> = rows.iter().map(|(site_id, _)| *site_id).collect();
+        sites.dedup();
+        let mut chains = Extension::begin(tx, Chained::Averages(period), &sites, now()).await?;
+        for (site_id, row) in rows {
+            chains.push(site_id, row);
         }
-        backlogs.retain(|(_, _, backlog)| !backlog.unwritten.is_empty());
+        chains.finish(tx).await?;
+    }
+    // A damaged row must not stop its site. `verify` names it.
+    for job in jobs.iter().filter(|job| job.reviser.damaged > 0) {
+        tracing::error!(site_id = job.site.id, point_id = job.point_id, "a stored average is damaged");
     }
     Ok(())
 }
 
-struct Job<'a> {
-    site_id: &'a str,
-    point_id: &'a str,
-    backlog: &'a mut Backlog,
-    basis: Basis,
-    additions: Additions,
-}
+impl<'a> Job<'a> {
+    /// `None` if the point has nothing to store.
+    pub fn take(site: &'a AppliedSite, point_id: &'a str, point: &'a mut PointState) -> Option<Self> {
+        point.averager.settle(&mut point.additions);
+        if point.additions.is_empty() {
+            return None;
+        }
+        let restated = point.last_restated.as_ref().map(|restated| (restated.span, restated.reason.as_str()));
+        Some(Self {
+            site,
+            point_id,
+            grid: &point.grid,
+            extent: &mut point.extent,
+            reviser: Reviser::new(std::mem::take(&mut point.additions), &point.grid, restated),
+            open_day: point.averager.day(),
+            hours: Stored::new(),
+            days: BTreeSet::new(),
+        })
+    }
 
-impl Job<'_> {
-    async fn revise(&mut self, tx: &mut Transaction, period: Period) -> anyhow::Result<Vec<Revision>> {
-        let spans: Vec<Span> = match period {
-            Period::Minute => self.additions.minutes.keys().copied().collect(),
-            Period::Hour => self.additions.hours.keys().copied().collect(),
-            Period::Day => self.additions.days.iter().copied().collect(),
-        };
-        let mut stored = self.stored(tx, period, &spans).await?;
+    async fn revise_minutes(&mut self, tx: &mut Transaction) -> anyhow::Result<Vec<Revision>> {
+        let mut stored = self.stored(tx, Period::Minute, self.reviser.touched(Period::Minute)).await?;
+        Ok(self.reviser.revise(Period::Minute, &mut stored))
+    }
+
+    async fn revise_hours(&mut self, tx: &mut Transaction) -> anyhow::Result<Vec<Revision>> {
+        let waiting_day = Some(self.open_day).filter(|day| day.start >= self.extent.until(Period::Day));
+        self.hours = self.stored(tx, Period::Hour, self.reviser.hours_needed(waiting_day)).await?;
+        let revisions = self.reviser.revise(Period::Hour, &mut self.hours);
+        self.days = self.reviser.days(revisions.iter().map(|hour| hour.average.span.start));
+        Ok(revisions)
+    }
+
+    async fn revise_days(&mut self, tx: &mut Transaction) -> anyhow::Result<Vec<Revision>> {
+        self.follow_first_hour(tx).await?;
+        let stored = self.stored(tx, Period::Day, self.days.iter().copied().collect()).await?;
+        let today = &Basis::of_point(self.site, self.point_id);
         let mut revisions = Vec::new();
-        for span in spans {
-            let last = stored.remove(&span.start);
-            let (last, mut availability) = (last.as_ref(), None);
-            // A period stays in the measure of its first revision, as its terms do.
-            let measure = last.map_or(self.basis.measure, |last| last.measure);
-            let factor = (measure != self.basis.measure).then(|| self.basis.measure.factor_to(measure));
-            let (average, tally) = match period {
-                Period::Minute => {
-                    let (terms, mut tally) = self.resume::<Tally>(period, last)?;
-                    let mut added = self.additions.minutes.remove(&span).unwrap_or_default();
-                    if let Some(factor) = factor {
-                        added.scale(factor);
-                    }
-                    tally.merge(&added);
-                    (Average::of_minute(span, &tally, &terms), encode(terms, tally)?)
-                }
-                Period::Hour => {
-                    let (terms, mut tally) = self.resume::<HourTally>(period, last)?;
-                    let mut added = self.additions.hours.remove(&span).unwrap_or_default();
-                    if let Some(factor) = factor {
-                        added.scale(factor);
-                    }
-                    tally.merge(&added);
-                    self.backlog.first_hour = Some(self.backlog.first_hour.unwrap_or(span.start).min(span.start));
-                    (Average::of_hour(span, &tally, &terms), encode(terms, tally)?)
-                }
-                Period::Day => {
-                    let (terms, ()) = self.resume(period, last)?;
-                    let rows = Selection::new(self.site_id, self.point_id, Period::Hour, span).fetch_in(tx).await?;
-                    let rows: Vec<_> = rows.iter().map(|hour| hour.in_measure(measure)).collect();
-                    let monitored = span.after(self.backlog.first_hour.unwrap_or(span.start));
-                    let hours = Hours::count(&rows, monitored, &self.basis.zone);
-                    availability = hours.availability();
-                    (Average::of_hours(span, &rows, &hours, &terms), encode(terms, ())?)
-                }
-            };
-            let number = last.map_or(0, |last| last.number);
-            if last
-                .is_none_or(|last| (&last.average, last.availability, &last.tally) != (&average, availability, &tally))
-            {
-                let model_id = last.map_or(&self.basis.model_id, |last| &last.model_id).clone();
-                revisions.push(Revision { average, number: number + 1, measure, model_id, availability, tally });
-            }
-            let until = &mut self.backlog.stored_until[period as usize];
-            *until = span.end.max(*until);
+        for &span in &self.days {
+            let first_hour = self.extent.first_hour.unwrap_or(span.start);
+            let day = Day { span, first_hour, is_open: span == self.open_day, today };
+            revisions.extend(self.reviser.revise_day(day, &self.hours, stored.get(&span.start)));
         }
         Ok(revisions)
     }
 
-    /// The last revisions of those of `spans` that are stored, by their start.
-    async fn stored(
-        &self,
-        tx: &mut Transaction,
-        period: Period,
-        spans: &[Span],
-    ) -> store::Result<BTreeMap<Micros, Revision>> {
-        let late = &spans[..spans.partition_point(|span| span.start < self.backlog.stored_until[period as usize])];
-        let mut stored = BTreeMap::new();
-        for run in late.chunk_by(|span, next| next.start - span.end <= 60 * span.duration()) {
-            let span = Span { start: run[0].start, end: run[run.len() - 1].end };
-            let rows = Selection::new(self.site_id, self.point_id, period, span).fetch_in(tx).await?;
-            stored.extend(rows.into_iter().map(|row| (row.average.span.start, row)));
+    /// Availability counts from the point's first hour. When that moves, the days that held and hold it change.
+    async fn follow_first_hour(&mut self, tx: &mut Transaction) -> anyhow::Result<()> {
+        let before = self.extent.first_hour;
+        let is_withdrawn = before.and_then(|start| self.hours.get(&start)).is_some_and(|hour| hour.is_withdrawn);
+        let first = if is_withdrawn {
+            let all = Selection::new(&self.site.id, self.point_id, Period::Hour, Span::ALL_TIME);
+            Selection { most: 1, ..all }.fetch_in(tx).await?.pop().map(|hour| hour.average.span.start)
+        } else {
+            let first_held = self.hours.iter().find(|(_, hour)| !hour.is_withdrawn).map(|(start, _)| *start);
+            before.into_iter().chain(first_held).min()
+        };
+        self.extent.first_hour = first;
+        if before.is_some() && before != first {
+            let days: BTreeSet<_> =
+                before.iter().chain(&first).map(|time| self.grid.span(Period::Day, *time)).collect();
+            self.hours.append(&mut self.stored(tx, Period::Hour, days.iter().copied().collect()).await?);
+            self.days.extend(days);
+        }
+        Ok(())
+    }
+
+    /// The last revisions of the periods that begin in `spans`, which are oldest first.
+    async fn stored(&self, tx: &mut Transaction, period: Period, spans: Vec<Span>) -> anyhow::Result<Stored> {
+        let read_through = PERIODS_READ_THROUGH * [MINUTE, HOUR, DAY][period as usize];
+        let mut runs: Vec<Span> = Vec::new();
+        for span in spans.into_iter().take_while(|span| span.start < self.extent.until(period)) {
+            match runs.last_mut() {
+                Some(run) if span.start - run.end <= read_through => *run = run.join(span),
+                _ => runs.push(span),
+            }
+        }
+        let mut stored = Stored::new();
+        for run in runs {
+            let standing = Selection::new(&self.site.id, self.point_id, period, run);
+            for row in (Selection { with_withdrawn: true, ..standing }).fetch_in(tx).await? {
+                let is_known = row.tally.first().is_none_or(|version| *version <= TALLY_VERSION);
+                ensure!(is_known, "a tally is from a later release");
+                stored.insert(row.average.span.start, row);
+            }
         }
         Ok(stored)
     }
-
-    /// The terms and tally to go on from.
-    fn resume<T: Default + DeserializeOwned>(
-        &self,
-        period: Period,
-        last: Option<&Revision>,
-    ) -> anyhow::Result<(Terms, T)> {
-        let fresh = || (self.basis.terms[period as usize], T::default());
-        let Some(last) = last else { return Ok(fresh()) };
-        ensure!(last.tally.first().is_none_or(|version| *version <= TALLY_VERSION), "a tally is from a later release");
-        // A damaged row must not stop the other sites of its shard. `verify` names it.
-        let decoded = last.tally.get(1..).and_then(|tally| postcard::from_bytes(tally).ok());
-        Ok(decoded.unwrap_or_else(|| {
-            tracing::error!(site_id = self.site_id, point_id = self.point_id, "a stored average is damaged");
-            fresh()
-        }))
-    }
-}
-
-fn encode(terms: Terms, tally: impl Serialize) -> anyhow::Result<Vec<u8>> {
-    postcard::to_stdvec(&(TALLY_VERSION, terms, tally)).context("encoding a tally")
 }

@@ -93,6 +93,19 @@ store::row!(
 );
 
 store::row!(
+    struct NotedAlarmRevision {
+        revision_id: i64,
+        written: Micros,
+        alarm_id: i64,
+        reason: String,
+        withdrawn: bool,
+        message: String,
+        raised: Micros,
+        cleared: Option<Micros>,
+    }
+);
+
+store::row!(
     struct NotedReport {
         report_id: i64,
         written: Micros,
@@ -109,6 +122,7 @@ store::row!(
 pub const EVENT: Noted = Noted::new::<NotedEvent>("event", "events");
 pub const DESCRIPTION: Noted = Noted::new::<NotedDescription>("description", "site_revisions");
 pub const ALARM: Noted = Noted::new::<NotedAlarm>("alarm", "alarms");
+pub const ALARM_REVISION: Noted = Noted::new::<NotedAlarmRevision>("alarm revision", "alarm_revisions");
 pub const REPORT: Noted = Noted::new::<NotedReport>("report", "reports");
 
 fn digest_of<T: IntoValues>(row: &Row) -> store::Result<String> {

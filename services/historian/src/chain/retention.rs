@@ -90,7 +90,9 @@ async fn leave_anchor(
     links.push(site, Link::new(ledger::ANCHORS, 0, serde_json::to_string(&anchors).expect("anchors are plain data")));
     links.finish(&mut tx).await?;
     if chained == Chained::Ledger {
-        for expired in ["ledger WHERE", "reports WHERE", "alarms WHERE cleared IS NOT NULL AND"] {
+        for expired in
+            ["ledger WHERE", "reports WHERE", "alarm_revisions WHERE", "alarms WHERE cleared IS NOT NULL AND"]
+        {
             tx.execute(&format!("DELETE FROM {expired} site_id = $1 AND written < $2"), params![site, before]).await?;
         }
     }

@@ -49,10 +49,9 @@ async fn add_hour(tx: &mut Transaction, written: Micros, mean: f64) {
     let mut tally = emissions::Tally::default();
     tally.add(&emissions::Sample { value: Some(mean), low: Some(-0.0), ..Default::default() });
     let average = emissions::Average::of_minute(emissions::Span::default(), &tally, &Default::default());
-    let (measure, model_id, tally) = Default::default();
-    let revision = crate::averages::Revision { average, number: 1, measure, model_id, availability: None, tally };
+    let revision = emissions::Revision::new(average, Default::default());
     let mut rows = Extension::begin(tx, Chained::Averages(Period::Hour), &["a"], written).await.unwrap();
-    rows.push("a", revision.into_row("stack"));
+    rows.push("a", crate::averages::StoredAverage::new("stack", revision));
     rows.finish(tx).await.unwrap();
 }
 

@@ -88,7 +88,7 @@ impl Check<'_> {
         };
         let end = self.walk(Chained::Ledger, anchor(Chained::Ledger), &of_ledger, read_link).await?;
 
-        for table in [ledger::EVENT, ledger::DESCRIPTION, ledger::ALARM, ledger::REPORT] {
+        for table in [ledger::EVENT, ledger::DESCRIPTION, ledger::ALARM, ledger::ALARM_REVISION, ledger::REPORT] {
             let digests = noted.remove(table.kind).unwrap_or_default();
             self.compare(&table, digests, anchor(Chained::Ledger).before, end).await?;
         }

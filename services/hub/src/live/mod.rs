@@ -14,7 +14,7 @@ use api::{
 };
 use domain::{
     Micros,
-    time::{MINUTE, now},
+    time::{MINUTE, SECOND, now},
 };
 use pipeline::{Kind, Record, archive::CLOCK_TOLERANCE, shard_of};
 use runtime::{Action, AppliedSite, Caller, Context};
@@ -24,6 +24,12 @@ use set_aside::Stopped;
 use view::View;
 
 const STALE_AFTER: Micros = 5 * MINUTE;
+
+/// A slow source has its own period as well, as no value is due before that has passed.
+fn is_stale(reading: &Reading, now: Micros) -> bool {
+    let oldest = now - STALE_AFTER - Micros::from(reading.period_seconds) * SECOND;
+    !(oldest..=now + CLOCK_TOLERANCE).contains(&micros(reading.time))
+}
 
 pub struct Live {
     context: Context,
@@ -53,8 +59,7 @@ impl Live {
                 _ => {}
             }
         });
-        let fresh = now() - STALE_AFTER..=now() + CLOCK_TOLERANCE;
-        for reading in status.readings.iter().filter(|reading| !fresh.contains(&micros(reading.time))) {
+        for reading in status.readings.iter().filter(|reading| is_stale(reading, now())) {
             let beds = site
                 .beds
                 .iter()
