@@ -4,6 +4,7 @@ use api::{
     Connection,
     v1::{historian_service_client::HistorianServiceClient, site_service_client::SiteServiceClient, *},
 };
+use domain::site::LimitPeriod;
 
 use super::{
     files::OutputFlag,
@@ -26,7 +27,7 @@ pub enum Command {
         #[arg(long, conflicts_with = "revision")]
         draft: bool,
     },
-    /// List the issued reports, newest first
+    /// List the issued reports, newest first, and say which are superseded
     List {
         #[command(flatten)]
         scope: ScopeFlags,
@@ -35,7 +36,7 @@ pub enum Command {
         #[command(flatten)]
         remote: RemoteFlags,
     },
-    /// Print a point's minute, hour or day averages
+    /// Print a point's averages
     Averages(Averages),
 }
 
@@ -109,6 +110,9 @@ async fn download(hub: Connection, request: DownloadReportRequest, mut output: t
     let mut pieces = HistorianServiceClient::new(hub).download_report(request).await?.into_inner();
     let mut content = Vec::new();
     while let Some(piece) = pieces.message().await? {
+        if let Some(report) = &piece.report {
+            tell_if_superseded(report);
+        }
         content.extend(piece.content);
     }
     // An issued report never changes, so it may hold a name with control characters. Only a file gets those.
@@ -118,6 +122,15 @@ async fn download(hub: Connection, request: DownloadReportRequest, mut output: t
         output.write_all(domain::text::printable(&String::from_utf8_lossy(&content)).as_bytes())?;
     }
     Ok(output.finish()?)
+}
+
+fn tell_if_superseded(report: &Report) {
+    let cause = match report.superseded() {
+        Superseded::Unspecified => return,
+        Superseded::LaterRevision => "a later revision has been issued",
+        Superseded::NewerRecords => "the month's records have changed since; issue the month again",
+    };
+    table::tell!("note: revision {} for {} is superseded: {cause}", report.revision, report.month);
 }
 
 impl Command {
@@ -145,12 +158,17 @@ impl Command {
                 download(hub, request, file.output.create()?).await
             }),
             Self::List { scope, output, remote } => remote.call(async |hub| {
-                let listed =
-                    HistorianServiceClient::new(hub).list_reports(ListReportsRequest { scope: scope.scope() }).await?;
-                let mut csv = output.csv(&["month", "revision", "issued", "issued_by", "changes"])?;
+                let asked = ListReportsRequest { scope: scope.scope(), ..Default::default() };
+                let listed = HistorianServiceClient::new(hub).list_reports(asked).await?;
+                let mut csv =
+                    output.csv(&["month", "revision", "issued", "issued_by", "changes", "status", "cause"])?;
                 for report in listed.into_inner().reports {
                     csv.text(&report.month).integer(report.revision.into()).timestamp(report.issue_time);
-                    csv.text(&report.issued_by).integer(report.changes.into()).end_row()?;
+                    csv.text(&report.issued_by).integer(report.changes.into());
+                    match report.superseded() {
+                        Superseded::Unspecified => csv.text("current").text("").end_row()?,
+                        cause => csv.text("superseded").variant(cause).end_row()?,
+                    }
                 }
                 Ok(csv.finish()?)
             }),
@@ -170,14 +188,15 @@ pub struct Averages {
     /// Needed where the site has several
     #[arg(long, value_name = "ID")]
     point: Option<String>,
-    #[arg(long, value_parser = ["minute", "hour", "day"], default_value = "hour")]
-    period: String,
+    /// minute, half_hour, hour, day, year, or a rolling mean such as rolling_3h or rolling_30d
+    #[arg(long, default_value = "hour")]
+    period: LimitPeriod,
     /// ppm, ppb, ppmC, mg/m3, mg/Nm3 or mgC/Nm3 [default: the point's]
     #[arg(long)]
     unit: Option<String>,
     #[command(flatten)]
     span: SpanFlags,
-    /// Also the revisions that late readings replaced
+    /// Also the revisions that later ones replaced
     #[arg(long)]
     all_revisions: bool,
     #[command(flatten)]
@@ -188,10 +207,12 @@ pub struct Averages {
 
 impl Averages {
     async fn print(&self, hub: Connection, span: Span) -> anyhow::Result<()> {
+        let wire_name = format!("PERIOD_{}", self.period.to_string().to_uppercase());
         let request = ListAveragesRequest {
             site_id: self.site.clone(),
             point_id: self.point.clone().unwrap_or_default(),
-            period: Period::from_str_name(&format!("PERIOD_{}", self.period.to_uppercase())).unwrap_or_default().into(),
+            period: Period::from_str_name(&wire_name).unwrap_or_default().into(),
+            limit_period: self.period.to_string(),
             start_time: span.start,
             end_time: span.end,
             unit: self.unit.clone().unwrap_or_default(),

@@ -2,12 +2,14 @@
 
 mod connection;
 mod convert;
+mod corrections;
 mod flags;
 mod messages;
 pub mod request;
 
 pub use connection::{ConnectError, Connection};
 pub use convert::{duration, duration_micros, micros, timestamp};
+pub use corrections::PreviewFigure;
 pub use flags::HubFlags;
 pub use messages::Places;
 pub use prost::Message;

@@ -39,7 +39,7 @@ pub struct Band {
 }
 
 impl Band {
-    fn join(self, other: Self) -> Self {
+    pub(crate) fn join(self, other: Self) -> Self {
         let values = self.values + other.values;
         let mix = |own: f64, theirs: f64| own + (theirs - own) * f64::from(other.values) / f64::from(values);
         Self {

@@ -51,7 +51,7 @@ impl Basis {
                 least_readings: (permit.valid_hour == ValidHour::Share).then_some(permit.least_readings),
             },
             grams_per_unit: point.unit.convert(1.0, Unit::MilligramsPerNormalCubicMetre, &point.solvent) / 1e3,
-            needs_minutes: point.limit(Period::Minute).is_some(),
+            needs_minutes: point.has_limit_on_minutes(),
         }
     }
 

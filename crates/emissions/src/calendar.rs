@@ -105,6 +105,11 @@ impl Month {
         Span::between(self.0, self.0.last_of_month().tomorrow().ok(), zone).unwrap_or_default()
     }
 
+    /// Of the calendar year that it lies in.
+    pub fn year_span(self, zone: &TimeZone) -> Span {
+        Span::between(self.0.first_of_year(), self.0.last_of_year().tomorrow().ok(), zone).unwrap_or_default()
+    }
+
     /// "March 2026".
     pub fn name(self) -> String {
         self.0.strftime("%B %Y").to_string()

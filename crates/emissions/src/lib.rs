@@ -11,6 +11,7 @@ mod averager;
 mod basis;
 pub mod calendar;
 mod grid;
+pub mod derived;
 mod hour;
 mod lane;
 mod limits;

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use domain::{
     Micros,
-    site::{Period, Permit},
+    site::{DerivedPeriod, LimitPeriod, Period, Permit},
 };
 use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
@@ -20,12 +20,37 @@ pub struct Stored {
     pub out_of_service: Vec<Span>,
     pub minutes_above_limit: Vec<Average>,
     pub hours: Vec<Average>,
+    /// The means over half hours and rolling periods that have a limit.
+    pub derived: Vec<(DerivedPeriod, Vec<Average>)>,
+    pub year: Option<YearSoFar>,
+}
+
+/// The calendar year up to the end of a report, for a point with a limit on it.
+#[derive(Clone, Debug)]
+pub struct YearSoFar {
+    /// With the limit on its mean.
+    pub average: Average,
+    pub has_ended: bool,
+    /// In kilograms.
+    pub mass_limit: Option<f64>,
+}
+
+impl YearSoFar {
+    pub fn exceeds_mass_limit(&self) -> bool {
+        self.average.emitted_kg.zip(self.mass_limit).is_some_and(|(kg, limit)| kg > limit)
+    }
+
+    /// A mean that is above its limit before the year has ended may yet fall below it.
+    fn exceedance(&self) -> Option<Exceedance> {
+        let run = runs(DerivedPeriod::Year, [&self.average]).pop()?;
+        Some(Exceedance { valid: run.valid && self.has_ended, ..run })
+    }
 }
 
 /// Consecutive periods above one limit.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Exceedance {
-    pub period: Period,
+    pub period: LimitPeriod,
     pub span: Span,
     pub periods: u32,
     pub highest: f64,
@@ -43,7 +68,8 @@ pub struct PointMonth {
     pub days: Vec<(Average, Hours)>,
     pub highest_hour: Option<f64>,
     pub exceedances: Vec<Exceedance>,
-    /// Valid hours that lie in a valid exceedance, or hold one.
+    pub year: Option<YearSoFar>,
+    /// Valid hours that lie in a valid exceedance other than the year's, or hold one.
     pub excess_hours: u32,
     /// Excess or downtime has reached the share at which the permit asks for a full report.
     pub reportable: bool,
@@ -75,9 +101,13 @@ impl PointMonth {
         let mut exceedances = runs(Period::Minute, &stored.minutes_above_limit);
         exceedances.extend(runs(Period::Hour, &stored.hours));
         exceedances.extend(runs(Period::Day, days.iter().map(|day| &day.0).filter(|day| day.span.end <= month.end)));
+        for (period, means) in &stored.derived {
+            exceedances.extend(runs(*period, means));
+        }
         let valid_hours = || stored.hours.iter().filter(|hour| hour.status == Status::Valid);
         let in_excess = |hour: &&Average| exceedances.iter().any(|run| run.valid && run.span.overlaps(hour.span));
         let excess_hours = valid_hours().filter(in_excess).count() as u32;
+        exceedances.extend(stored.year.as_ref().and_then(YearSoFar::exceedance));
         let reaches = |count, share| count > 0 && hours.percent(count).is_some_and(|percent| percent >= share);
         Self {
             highest_hour: valid_hours().filter_map(|hour| hour.mean).reduce(f64::max),
@@ -88,11 +118,19 @@ impl PointMonth {
             days,
             exceedances,
             excess_hours,
+            year: stored.year.clone(),
         }
+    }
+
+    /// Runs of valid averages above a limit, and the year's mass if it is above its own.
+    pub fn count_exceedances(&self) -> usize {
+        let of_mass = self.year.as_ref().is_some_and(YearSoFar::exceeds_mass_limit);
+        self.exceedances.iter().filter(|run| run.valid).count() + usize::from(of_mass)
     }
 }
 
-fn runs<'a>(period: Period, averages: impl IntoIterator<Item = &'a Average>) -> Vec<Exceedance> {
+fn runs<'a>(period: impl Into<LimitPeriod>, averages: impl IntoIterator<Item = &'a Average>) -> Vec<Exceedance> {
+    let period = period.into();
     let mut runs: Vec<Exceedance> = Vec::new();
     for average in averages.into_iter().filter(|average| average.exceeds()) {
         let (Some(highest), Some(limit)) = (average.mean, average.limit) else { continue };

@@ -18,7 +18,7 @@ use crate::{
     failure::Failure,
     guard,
     session::User,
-    view::{self, Done, Section, time},
+    view::{self, Done, Level, Section, time},
 };
 
 #[derive(Clone, Default, Deserialize)]
@@ -62,6 +62,11 @@ pub async fn page(user: User, Query(mut choice): Query<Choice>, Query(done): Que
     let mut groups: BTreeMap<&str, usize> = BTreeMap::new();
     let (grouped, single): (Vec<_>, Vec<_>) = sites.iter().partition(|site| user.covers(Some(&site.group_id)));
     grouped.iter().for_each(|site| *groups.entry(&site.group_id).or_default() += 1);
+    // A group that was renamed has no sites left, but keeps its reports.
+    let reporting = user.api.historian().list_report_groups(v1::ListReportGroupsRequest {}).await?.into_inner();
+    for group in &reporting.group_ids {
+        groups.entry(group).or_default();
+    }
     if choice.group.is_empty() {
         choice.group = groups.keys().next().copied().unwrap_or_default().to_owned();
     }
@@ -88,7 +93,7 @@ pub async fn page(user: User, Query(mut choice): Query<Choice>, Query(done): Que
 
 /// The issued reports, and a draft for each recent month.
 pub async fn months(user: &User, choice: &Choice, zone: &TimeZone) -> Result<Markup, Failure> {
-    let request = v1::ListReportsRequest { scope: choice.scope() };
+    let request = v1::ListReportsRequest { scope: choice.scope(), ..Default::default() };
     let issued = user.api.historian().list_reports(request).await?.into_inner().reports;
     let this_month = zone.to_datetime(timestamp(now())).date().first_of_month();
     let scope = html! {
@@ -116,7 +121,7 @@ pub async fn months(user: &User, choice: &Choice, zone: &TimeZone) -> Result<Mar
                 table {
                     thead { tr { th { "Month" } th { "Revision" } th { "Issued" } th { span.unseen { "Downloads" } } } }
                     tbody { @for report in &issued { tr {
-                        td { b { (report.month) } }
+                        td { b { (report.month) } (superseded(report)) }
                         td data-label="Revision" { (report.revision) @if report.revision > 1 { small { (report.changes) " figures changed" } } }
                         td data-label="Issued" { (time::moment(report.issue_time, zone)) small { "by " (report.issued_by) } }
                         td.end { div.actions { (choice.downloads(&report.month, report.revision)) } }
@@ -125,6 +130,15 @@ pub async fn months(user: &User, choice: &Choice, zone: &TimeZone) -> Result<Mar
             }
         }
     })
+}
+
+fn superseded(report: &v1::Report) -> Markup {
+    let (level, cause) = match report.superseded() {
+        v1::Superseded::Unspecified => return Markup::default(),
+        v1::Superseded::LaterRevision => (Level::Calm, "A later revision has been issued."),
+        v1::Superseded::NewerRecords => (Level::Warning, "The month's records have changed. Issue the month again."),
+    };
+    html! { " " (view::tag(level, "Superseded")) small { (cause) } }
 }
 
 pub async fn issue(user: User, Form(choice): Form<Choice>) -> Result<Redirect, Failure> {

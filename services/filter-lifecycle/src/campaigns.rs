@@ -48,10 +48,9 @@ pub async fn model(context: &Context, site: &Site, bed: &Bed, model_id: &str) ->
 }
 
 fn limits(site: &Site, bed: &Bed) -> Vec<Limit> {
-    let outlet = site.point(&bed.outlet).into_iter();
-    outlet
-        .flat_map(|point| point.limits.iter().map(|limit| Limit { value: limit.at(point), period: limit.period }))
-        .collect()
+    let Some(point) = site.point(&bed.outlet) else { return Vec::new() };
+    let limits = point.limits.iter();
+    limits.filter_map(|limit| Some(Limit { value: limit.at(point)?, period: limit.period.nearest_stored()? })).collect()
 }
 
 /// All of a site's description that bears on the bed's assessment.

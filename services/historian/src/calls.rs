@@ -61,9 +61,15 @@ impl HistorianService for Calls {
     }
 
     async fn list_reports(&self, request: Request<ListReportsRequest>) -> Answer<ListReportsResponse> {
+        let (caller, asked) = (Caller::of(&request, Action::Read)?, request.into_inner());
+        let owner = Owner::find(&self.context, &caller, asked.scope.clone()).await?;
+        Ok(Response::new(ListReportsResponse { reports: reports::list(&self.context, &owner, &asked).await? }))
+    }
+
+    async fn list_report_groups(&self, request: Request<ListReportGroupsRequest>) -> Answer<ListReportGroupsResponse> {
         let caller = Caller::of(&request, Action::Read)?;
-        let owner = Owner::find(&self.context, &caller, request.into_inner().scope).await?;
-        Ok(Response::new(ListReportsResponse { reports: reports::list(&self.context, &owner).await? }))
+        let group_ids = reports::reporting_groups(&self.context, &caller).await?;
+        Ok(Response::new(ListReportGroupsResponse { group_ids }))
     }
 
     type DownloadReportStream = BoxStream<'static, Result<DownloadReportResponse, Status>>;
@@ -71,9 +77,11 @@ impl HistorianService for Calls {
     async fn download_report(&self, request: Request<DownloadReportRequest>) -> Answer<Self::DownloadReportStream> {
         let (caller, asked) = (Caller::of(&request, Action::Read)?, request.into_inner());
         let owner = Owner::find(&self.context, &caller, asked.scope.clone()).await?;
-        let (mut file_name, content) = reports::download(&self.context, &owner, &asked).await?;
+        let reports::File { name: mut file_name, mut report, content } =
+            reports::download(&self.context, &owner, &asked).await?;
         let piece = |piece: &[u8]| {
-            Ok(DownloadReportResponse { file_name: std::mem::take(&mut file_name), content: piece.to_vec() })
+            let file_name = std::mem::take(&mut file_name);
+            Ok(DownloadReportResponse { file_name, report: report.take(), content: piece.to_vec() })
         };
         Ok(Response::new(stream::iter(content.chunks(PIECE_BYTES).map(piece).collect::<Vec<_>>()).boxed()))
     }

@@ -2,6 +2,7 @@
 
 mod bed;
 mod limit;
+mod limit_period;
 mod operation;
 mod permit;
 mod plant;
@@ -19,6 +20,7 @@ use serde::Deserialize;
 
 pub use bed::*;
 pub use limit::*;
+pub use limit_period::*;
 pub use operation::*;
 pub use permit::*;
 pub use plant::*;
@@ -26,6 +28,7 @@ pub use point::*;
 pub use problems::{DescriptionError, Problems, is_valid_id};
 pub use texts::MAX_TEXT_CHARACTERS;
 
+pub const DEFAULT_GROUP: &str = "default";
 pub const MAX_GATEWAYS: usize = 16;
 pub const MAX_POINTS: usize = 100;
 pub const MAX_BEDS: usize = 50;
@@ -91,7 +94,7 @@ impl Subject {
 }
 
 fn default_group() -> String {
-    "default".to_owned()
+    DEFAULT_GROUP.to_owned()
 }
 
 fn utc() -> TimeZone {

@@ -3,14 +3,15 @@
 use api::{request, timestamp, v1};
 use domain::{
     Measure, Micros,
-    site::{Period, Point, Subject},
+    site::{LimitPeriod, Period, Point, Subject},
     time::{HOUR, MINUTE, now},
 };
 use emissions::{Average, Hours, Revision, Span, Terms};
 use runtime::{AppliedSite, Context};
 use tonic::Status;
 
-use super::{Selection, monitored_since};
+use super::{Selection, derived_page, monitored_since};
+use crate::reports::revisions;
 
 const PAGE: usize = 10_000;
 
@@ -19,7 +20,7 @@ pub async fn series(
     site: &AppliedSite,
     asked: v1::GetSeriesRequest,
 ) -> Result<v1::GetSeriesResponse, Status> {
-    let (point, measure) = point_and_measure(site, &asked.point_id, &asked.unit)?;
+    let (point, measure) = point_and_measure(context, site, &asked.point_id, &asked.unit).await?;
     let start = request::time("start_time", asked.start_time)?;
     let end = request::optional_time("end_time", asked.end_time)?.unwrap_or_else(now);
     if end < start {
@@ -36,7 +37,7 @@ pub async fn series(
     let mut averages: Vec<_> = rows.iter().map(|row| describe_stored(row, measure)).collect();
     let today = Span::of(Period::Day, now(), &site.timezone);
     if period == Period::Day && span.contains(today.start) && rows.last().is_none_or(|row| row.average.span < today) {
-        let so_far = day_so_far(context, site, point, today).await?;
+        let so_far = day_so_far(context, site, &point, today).await?;
         averages.extend(so_far.map(|day| describe(day.scaled(point.measure().factor_to(measure)), 0)));
     }
     let limit = |period| {
@@ -60,13 +61,30 @@ pub async fn list(
     site: &AppliedSite,
     asked: v1::ListAveragesRequest,
 ) -> Result<v1::ListAveragesResponse, Status> {
-    let (point, measure) = point_and_measure(site, &asked.point_id, &asked.unit)?;
-    let period = Period::ALL.into_iter().find(|period| wire_period(*period) == asked.period()).unwrap_or_default();
+    let (point, measure) = point_and_measure(context, site, &asked.point_id, &asked.unit).await?;
+    let period = match asked.limit_period.as_str() {
+        "" => Period::ALL.into_iter().find(|period| wire_period(*period) == asked.period()).unwrap_or_default().into(),
+        name => name.parse().map_err(request::invalid)?,
+    };
     let start = match asked.page_token.as_str() {
         "" => request::optional_time("start_time", asked.start_time)?.unwrap_or(Micros::MIN),
         token => request::page_before(token)?,
     };
     let span = Span { start, end: request::optional_time("end_time", asked.end_time)?.unwrap_or(Micros::MAX) };
+    let period = match period {
+        LimitPeriod::Stored(period) => period,
+        LimitPeriod::Derived(_) if asked.all_revisions => {
+            return Err(request::invalid("only minutes, hours and days are stored, and so have revisions"));
+        }
+        LimitPeriod::Derived(period) => {
+            let (means, next) = derived_page::read(context, site, &point.id, measure, period, span).await?;
+            return Ok(v1::ListAveragesResponse {
+                unit: measure.label(),
+                averages: means.into_iter().map(|mean| describe(mean, 0)).collect(),
+                next_page_token: next.map(|next| next.to_string()).unwrap_or_default(),
+            });
+        }
+    };
     let all = Selection::new(&site.id, &point.id, period, span);
     let mut rows =
         Selection { all_revisions: asked.all_revisions, most: PAGE as i64 + 1, ..all }.fetch(&context.db).await?;
@@ -80,10 +98,23 @@ pub async fn list(
     })
 }
 
-fn point_and_measure<'a>(site: &'a AppliedSite, point_id: &str, unit: &str) -> Result<(&'a Point, Measure), Status> {
-    let point = site.point(site.resolve(Subject::Point, point_id)?).expect("a resolved point exists");
+async fn point_and_measure(
+    context: &Context,
+    site: &AppliedSite,
+    point_id: &str,
+    unit: &str,
+) -> Result<(Point, Measure), Status> {
+    let point = match site.resolve(Subject::Point, point_id) {
+        Ok(id) => site.point(id).expect("a resolved point exists").clone(),
+        // A point that was removed or renamed keeps its averages, and is taken as it was last described.
+        Err(missing) => {
+            let earlier = revisions(context, &site.id).await?;
+            earlier.iter().rev().find_map(|described| described.point(point_id)).ok_or(missing)?.clone()
+        }
+    };
     let unit = if unit.is_empty() { point.unit } else { unit.parse().map_err(request::invalid)? };
-    Ok((point, Measure { unit, ..point.measure() }))
+    let measure = Measure { unit, ..point.measure() };
+    Ok((point, measure))
 }
 
 fn wire_period(period: Period) -> v1::Period {

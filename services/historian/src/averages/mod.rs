@@ -4,11 +4,13 @@ mod analyser;
 pub mod calls;
 mod point;
 mod rejudge;
+pub mod derived;
+mod derived_page;
 mod rows;
 mod stage;
 mod state;
 mod writer;
 
 pub use emissions::Revision;
-pub use rows::{Selection, StoredAverage, monitored_since};
+pub use rows::{Selection, StoredAverage, first_stored, monitored_since};
 pub use stage::{Averaging, STAGE};

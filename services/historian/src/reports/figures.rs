@@ -13,6 +13,7 @@ use table::CsvWriter;
 use super::{
     Report,
     gather::{PointSection, SiteMonth},
+    logbook::Correction,
 };
 
 /// Adds figures to one section, on one subject, for one time.
@@ -71,17 +72,29 @@ impl Sheet<'_> {
         }
         for (index, (period, limit)) in section.limits.iter().enumerate() {
             let earlier = section.limits[..index].iter().filter(|limit| limit.0 == *period).count();
-            let item =
-                period.as_str().to_owned() + &if earlier > 0 { format!("_{}", earlier + 1) } else { String::new() };
+            let item = period.to_string() + &if earlier > 0 { format!("_{}", earlier + 1) } else { String::new() };
             self.section(id, "limit", None).number(&item, Some(*limit), unit);
         }
         for run in &month.exceedances {
             let note =
                 if run.valid { "valid" } else { "not_valid" }.to_owned() + if run.at_least { " at_least" } else { "" };
-            (self.section(id, &format!("{}_exceedance", run.period.as_str()), Some(run.span.start)))
+            (self.section(id, &format!("{}_exceedance", run.period), Some(run.span.start)))
                 .noted("highest", Some(run.highest), unit, &note)
                 .number("limit", Some(run.limit), unit)
                 .number("periods", Some(run.periods), "");
+        }
+        if let Some(year) = &month.year {
+            (self.section(id, "year", None).average(&year.average, unit)).number(
+                "emitted",
+                year.average.emitted_kg,
+                "kg",
+            );
+            self.section(id, "limit", None).number("year_emitted", year.mass_limit, "kg");
+            if year.exceeds_mass_limit() {
+                (self.section(id, "year_emitted_exceedance", Some(year.average.span.start)))
+                    .number("emitted", year.average.emitted_kg, "kg")
+                    .number("limit", year.mass_limit, "kg");
+            }
         }
         for calibration in &section.calibrations {
             let mut section = self.section(id, "calibration", Some(calibration.span.start));
@@ -120,6 +133,14 @@ pub fn of(month: &SiteMonth) -> Vec<Figure> {
             );
         }
     }
+    for correction in &month.corrections {
+        let Correction { id, point_id, span, who, what, reason, withdrawn } = correction;
+        let mut note = format!("{who} {what} until {}: {reason}", local(span.end, &site.timezone));
+        if !withdrawn.is_empty() {
+            note += &format!(" ({withdrawn})");
+        }
+        sheet.section(point_id, "correction", Some(span.start)).noted(&format!("event {id}"), None, "", &note);
+    }
     for saving in &month.savings {
         let figures =
             [("saved", saving.saved), ("low", saving.low), ("high", saving.high), ("baseline", saving.baseline)];
@@ -148,6 +169,9 @@ pub fn csv(report: &Report) -> io::Result<Vec<u8>> {
 
     let mut about = Sheet { site: "", figures: Vec::new() };
     about.section("", "report", None).noted("month", None, "", &report.month.to_string());
+    if let Some(gap) = &report.gap {
+        about.section("", "report", None).noted("incomplete", None, "", gap);
+    }
     match &report.issue {
         None => _ = about.section("", "report", None).noted("revision", None, "", "draft"),
         Some(issue) => {
@@ -155,6 +179,11 @@ pub fn csv(report: &Report) -> io::Result<Vec<u8>> {
             for (month, head) in report.sites.iter().zip(&issue.heads) {
                 about.site = &month.site.id;
                 about.section("", "report", None).noted("head", None, "", &head.to_string());
+            }
+            for (site_id, cause) in &issue.causes {
+                about.site = site_id;
+                let mut section = about.section(&cause.point_id, "reason", Some(cause.start_time));
+                section.noted("hours", Some(cause.hours.into()), "h", &cause.reason);
             }
         }
     }

@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use api::{Message, v1};
 use domain::{
     Measure, Micros,
-    site::{Period, Point},
-    time::{DAY, MINUTE, now},
+    site::{LimitPeriod, Period, Permit, Point},
+    time::{DAY, HOUR, MINUTE, now},
 };
 use emissions::{
     Average, Month, Span,
@@ -18,14 +17,25 @@ use runtime::{AppliedSite, Context, Peer};
 use store::{Db, params};
 use tonic::Status;
 
-use super::past::Past;
+use super::{
+    bases,
+    derived::DerivedMonth,
+    logbook::{Correction, Event, Logbook},
+    past::Past,
+};
 use crate::{
-    averages::{self, Revision, Selection, monitored_since},
+    averages::{
+        self, Revision, Selection,
+        derived::{Deriving, Reader},
+        first_stored, monitored_since,
+    },
     chain::{Chained, retention},
 };
 
 /// An hour is in the database this long after its end.
 const STORED_WITHIN: Micros = 4 * MINUTE;
+/// A limit differs from itself by up to this share once it has been through another unit.
+const ROUNDING: f64 = 1e-9;
 
 pub struct SiteMonth {
     /// As it was described at the month's end.
@@ -40,19 +50,28 @@ pub struct SiteMonth {
     pub filter_events: Vec<Event>,
     /// What was recorded for the points, and changes to the site's description.
     pub other_events: Vec<Event>,
+    pub corrections: Vec<Correction>,
     pub savings: Vec<Saving>,
+    /// The hours that bear on the figures: the whole month, and those before it that a limit reaches back to.
+    pub rests_on: Span,
+    /// That of the site's last hour average before the figures were read.
+    pub sequence: i64,
+    pub last_event_id: i64,
 }
 
 pub struct PointSection {
     pub point: Point,
     /// Of every concentration here.
     pub measure: Measure,
+    pub permit: Permit,
     pub month: PointMonth,
     /// Left empty in a group's report.
     pub hours: Vec<Average>,
     /// Each limit that some of the month was judged by.
-    pub limits: Vec<(Period, f64)>,
+    pub limits: Vec<(LimitPeriod, f64)>,
     pub calibrations: Vec<Calibration>,
+    /// No hour before this bears on the figures.
+    rests_on: Micros,
 }
 
 pub struct Calibration {
@@ -60,16 +79,6 @@ pub struct Calibration {
     pub span: Span,
     pub summary: String,
 }
-
-store::row!(
-    pub struct Event {
-        pub id: i64,
-        pub subject_id: String,
-        pub time: Micros,
-        pub who: String,
-        pub summary: String,
-    }
-);
 
 store::row!(
     /// An estimate against the manual setting, with its 90% interval.
@@ -91,11 +100,13 @@ impl SiteMonth {
         with_hours: bool,
     ) -> Result<Self, Status> {
         let db = &context.db;
+        let sequence = bases::last_sequence(db, &today.id, Micros::MAX).await?;
+        let logbook = Logbook::read(db, today).await?;
         // The month's bounds depend on the zone that was in force, and no zone is a day from UTC.
         let in_utc = month.span(&TimeZone::UTC);
-        let past = Past::read(context, &today.id, Span { start: in_utc.start - DAY, end: in_utc.end + DAY }).await?;
-        let zone = &past.last_before(in_utc.end).unwrap_or(today).timezone;
-        // A month from before the site was described, whose data came later, has only today's description.
+        let around = Span { start: in_utc.start - DAY, end: in_utc.end + DAY };
+        let past = Past::read(context, &today.id, around, &logbook).await?;
+        let zone = &past.last_before(in_utc.end - DAY).unwrap_or(today).timezone;
         let site = past.last_before(month.span(zone).end).unwrap_or(today);
         let whole = month.span(&site.timezone);
         let terms: Vec<_> = past.terms().iter().filter(|term| term.span.overlaps(whole)).collect();
@@ -104,28 +115,25 @@ impl SiteMonth {
         let span =
             Span { end: Span::of(Period::Hour, until, &site.timezone).start.clamp(whole.start, whole.end), ..whole };
 
-        // A point or bed that was removed within the month belongs in its report, and so does a later one's history.
+        // A point or bed that has been removed or renamed belongs in the report of each month in which it has records.
         let mut points = Vec::<PointSection>::new();
         let mut beds = Vec::new();
-        for described in [site].into_iter().chain(terms.iter().rev().map(|term| &term.site)).chain([today]) {
+        for described in [site].into_iter().chain(past.descriptions()) {
             beds.extend(described.beds.iter().map(|bed| bed.id.clone()));
             for point in &described.points {
                 if !points.iter().any(|section| section.point.id == point.id) {
-                    points.extend(PointSection::gather(db, site, &past, point, span, with_hours).await?);
+                    points.extend(PointSection::gather(db, site, &past, &logbook, point, span, with_hours).await?);
                 }
             }
         }
 
-        let events = "SELECT event_id AS id, subject_id, effective AS time, who, summary FROM events
-                      WHERE site_id = $1 AND effective >= $2 AND effective < $3 ORDER BY effective, event_id";
-        let events: Vec<Event> = db.fetch(events, params![&site.id, whole.start, whole.end]).await?;
-        let (mut filter_events, mut other_events): (Vec<_>, Vec<_>) =
-            events.into_iter().partition(|e| beds.contains(&e.subject_id));
+        let (filter_events, mut other_events): (Vec<_>, Vec<_>) =
+            logbook.events(whole).into_iter().partition(|e| beds.contains(&e.subject_id));
         other_events
             .retain(|e| e.subject_id.is_empty() || points.iter().any(|section| section.point.id == e.subject_id));
-        mark_withdrawn(db, &site.id, &mut filter_events).await?;
         let savings = savings(db, &site.id, span).await?;
-        let incomplete = why_incomplete(context, site, whole).await?;
+        let incomplete = why_incomplete(context, site, &points, whole).await?;
+        let earliest = points.iter().map(|section| section.rests_on).fold(whole.start, Micros::min);
         Ok(Self {
             site: site.clone(),
             span,
@@ -134,7 +142,11 @@ impl SiteMonth {
             points,
             filter_events,
             other_events,
+            corrections: logbook.corrections(whole),
             savings,
+            rests_on: Span { start: earliest, ..whole },
+            sequence,
+            last_event_id: logbook.last_id(),
         })
     }
 }
@@ -145,6 +157,7 @@ impl PointSection {
         db: &Db,
         site: &AppliedSite,
         past: &Past,
+        logbook: &Logbook,
         point: &Point,
         mut span: Span,
         with_hours: bool,
@@ -152,8 +165,8 @@ impl PointSection {
         let select = move |period| Selection::new(&site.id, &point.id, period, span);
         let hours = select(Period::Hour).fetch(db).await?;
         let measure = hours.last().map_or(point.measure(), |hour| hour.measure);
-        let stored = Stored {
-            monitored_since: match monitored_since(db, &site.id, &point.id).await? {
+        let mut stored = Stored {
+            monitored_since: match first_hour_for(db, &site.id, &point.id, span, logbook).await? {
                 Some(first_hour) => first_hour,
                 None => Span::of(Period::Hour, past.created, &site.timezone).end,
             },
@@ -162,47 +175,45 @@ impl PointSection {
                 .averages(db, measure)
                 .await?,
             hours: hours.iter().map(|hour| hour.in_measure(measure)).collect(),
+            ..Stored::default()
         };
         if site.point(&point.id).is_none() {
             let Some(last) = stored.hours.last() else { return Ok(None) };
             span.end = last.span.end;
         }
 
-        let limit_in = |described: &AppliedSite, period| {
-            let point = described.point(&point.id)?;
-            Some(point.limit(period)? * point.measure().factor_to(measure))
-        };
-        let days = select(Period::Day).averages(db, measure).await?;
-        let limit_of_day = |day: Span| {
-            let nearest_stored = days.iter().min_by_key(|stored| (stored.span.start - day.start).abs());
-            match (nearest_stored, past.last_before(day.end)) {
-                (Some(stored), _) if stored.span == day => stored.limit,
-                (_, Some(described)) => limit_in(described, Period::Day),
-                (Some(stored), None) => stored.limit,
-                (None, None) => limit_in(site, Period::Day),
-            }
-        };
-        let month = PointMonth::new(span, &stored, &site.timezone, limit_of_day, &site.permit);
+        let out_of_service = &stored.out_of_service;
+        let deriving = Deriving { reader: Reader::Db(db), site, point_id: &point.id, measure, out_of_service };
+        let derived = DerivedMonth::gather(deriving, past, span).await?;
+        stored.derived = derived.means;
+        stored.year = derived.year;
 
-        // Minutes within their limit are not all read, so the first one's stands for theirs until the next revision.
-        let first_minute = Selection { most: 1, ..select(Period::Minute) }.averages(db, measure).await?.pop();
-        let mut minute_limits = vec![first_minute.and_then(|minute| minute.limit)];
-        for term in past.terms().iter().filter(|term| term.span.overlaps(month.whole.span)) {
-            minute_limits.push(limit_in(&term.site, Period::Minute));
-        }
+        let days = select(Period::Day).averages(db, measure).await?;
+        let limit_of_day = |day: Span| match days.iter().find(|stored| stored.span == day) {
+            Some(stored) => stored.limit,
+            None => past.limit(&point.id, Period::Day, day.end, measure),
+        };
+        let permit = past.applying_to(&point.id, span.end).map_or(site.permit, |described| described.permit);
+        let month = PointMonth::new(span, &stored, &site.timezone, limit_of_day, &permit);
+
         let mut limits = Vec::new();
-        let judged = (stored.minutes_above_limit.iter().map(|minute| (Period::Minute, minute)))
-            .chain(stored.hours.iter().map(|hour| (Period::Hour, hour)))
-            .chain(month.days.iter().map(|(day, _)| (Period::Day, day)));
-        let judged = judged.filter_map(|(period, average)| Some((period, average.limit?)));
-        for limit in minute_limits.into_iter().flatten().map(|limit| (Period::Minute, limit)).chain(judged) {
-            if !limits.iter().any(|known| is_same_limit(*known, limit)) {
-                limits.push(limit);
-            }
+        // Minutes within their limit are not read, so the descriptions tell which limits they had.
+        for hour in &stored.hours {
+            limits.push((Period::Minute.into(), past.limit(&point.id, Period::Minute, hour.span.end, measure)));
         }
+        limits.extend(stored.minutes_above_limit.iter().map(|minute| (Period::Minute.into(), minute.limit)));
+        limits.extend(stored.hours.iter().map(|hour| (Period::Hour.into(), hour.limit)));
+        limits.extend(month.days.iter().map(|(day, _)| (Period::Day.into(), day.limit)));
+        limits.extend(derived.limits.iter().map(|(period, limit)| (*period, Some(*limit))));
+        let limits = distinct(limits);
         let calibrations = calibrations(db, &hours).await?;
         let hours = if with_hours { stored.hours } else { Vec::new() };
-        Ok(Some(Self { point: point.clone(), measure, month, hours, limits, calibrations }))
+        let rests_on = derived.rests_on;
+        Ok(Some(Self { point: point.clone(), measure, permit, month, hours, limits, calibrations, rests_on }))
+    }
+
+    pub fn has_limits(&self) -> bool {
+        !self.limits.is_empty() || self.month.year.is_some()
     }
 
     pub fn unit(&self) -> String {
@@ -210,41 +221,60 @@ impl PointSection {
     }
 }
 
-async fn why_incomplete(context: &Context, site: &AppliedSite, month: Span) -> store::Result<Option<String>> {
+/// The hour from which the point counts as monitored in `month`. History that was imported for earlier months does not
+/// turn the time between it and the next reading into downtime.
+async fn first_hour_for(
+    db: &Db,
+    site_id: &str,
+    point_id: &str,
+    month: Span,
+    logbook: &Logbook,
+) -> store::Result<Option<Micros>> {
+    let mut first = monitored_since(db, site_id, point_id).await?;
+    let earlier_imports: Vec<_> = logbook.imports().filter(|import| import.end <= month.start).collect();
+    while let Some(start) = first {
+        let hour = Span { start, end: start + HOUR };
+        let import_ends = earlier_imports.iter().filter(|import| import.overlaps(hour)).map(|import| import.end);
+        let Some(end) = import_ends.max() else { break };
+        first = first_stored(db, site_id, point_id, Period::Hour, end).await?;
+    }
+    Ok(first)
+}
+
+async fn why_incomplete(
+    context: &Context,
+    site: &AppliedSite,
+    points: &[PointSection],
+    month: Span,
+) -> store::Result<Option<String>> {
     if let Some(aside) = SetAside::by_any(&context.db, &[Peer::Calibration.name(), averages::STAGE], &site.id).await? {
         return Ok(Some(aside.to_string()));
     }
-    let mut needed = vec![Period::Hour];
-    if site.points.iter().any(|point| point.limit(Period::Minute).is_some()) {
-        needed.push(Period::Minute);
+    let has_year = points.iter().any(|section| section.month.year.is_some());
+    let first_hour =
+        if has_year { emissions::derived::year_of(month.start, &site.timezone).start } else { month.start };
+    let mut needed = vec![(Period::Hour, first_hour)];
+    if site.points.iter().any(Point::has_limit_on_minutes) {
+        needed.push((Period::Minute, month.start));
     }
-    for period in needed {
+    for (period, from) in needed {
         let removed_up_to = retention::removed_up_to(context, &site.id, Chained::Averages(period)).await?;
-        if removed_up_to.is_some_and(|written| written >= month.start) {
+        if removed_up_to.is_some_and(|written| written >= from) {
             return Ok(Some(format!("retention has removed {} averages of site {:?}", period.as_str(), site.id)));
         }
     }
     Ok(None)
 }
 
-/// One limit differs from itself in the last digits once it has been through another unit.
-fn is_same_limit((period, value): (Period, f64), (other_period, other_value): (Period, f64)) -> bool {
-    period == other_period && (value - other_value).abs() <= 1e-9 * value
-}
-
-/// Marks what has been taken back, however long after the month that was.
-async fn mark_withdrawn(db: &Db, site_id: &str, events: &mut [Event]) -> store::Result<()> {
-    let Some(first_id) = events.iter().map(|event| event.id).min() else { return Ok(()) };
-    let undoings = "SELECT message FROM events WHERE site_id = $1 AND event_id > $2 AND summary LIKE 'undid %'";
-    for message in db.fetch::<Vec<u8>>(undoings, params![site_id, first_id]).await? {
-        if let Ok(v1::Event { who, kind: Some(v1::event::Kind::FilterEventUndone(undone)), .. }) =
-            Message::decode(&*message)
-            && let Some(event) = events.iter_mut().find(|event| event.id == undone.event_id)
-        {
-            event.summary += &format!(" (withdrawn by {who})");
+fn distinct(limits: Vec<(LimitPeriod, Option<f64>)>) -> Vec<(LimitPeriod, f64)> {
+    let mut distinct: Vec<(LimitPeriod, f64)> = Vec::new();
+    for (period, limit) in limits {
+        let Some(limit) = limit else { continue };
+        if !distinct.iter().any(|(known, value)| *known == period && (value - limit).abs() <= ROUNDING * limit) {
+            distinct.push((period, limit));
         }
     }
-    Ok(())
+    distinct
 }
 
 /// The models that made the month's readings, whenever they were activated.

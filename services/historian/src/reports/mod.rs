@@ -1,99 +1,38 @@
 //! Monthly reports: drafted from the stored records, and frozen when issued.
 
+mod bases;
+mod derived;
 mod figures;
 mod gather;
+mod listing;
+mod logbook;
+mod owner;
 mod page;
 mod past;
+mod reissue;
 
-use std::sync::Arc;
-
-use api::{request, timestamp, v1};
+use api::v1;
 use domain::{Micros, time::now};
 use emissions::{
     Month,
     report::{Figure, differences},
 };
-use runtime::{AppliedSite, Caller, Context, audit};
+use runtime::{Context, audit};
 use store::params;
 use tonic::Status;
 
-use crate::{
-    calls::sites_of_group,
-    chain::{Head, ledger},
-};
+use crate::chain::{Head, ledger};
+use bases::{Basis, Cause};
 use gather::SiteMonth;
+use listing::Listed;
+pub use listing::list;
+pub use logbook::Logbook;
+use owner::Members;
+pub use owner::{Owner, reporting_groups};
+pub use past::{Past, revisions};
 
-const MOST_SITES: usize = 2000;
 /// Of the stored figures, which the next issue is compared with.
 const FIGURES_VERSION: u32 = 1;
-
-/// The site or group that a report is about.
-#[derive(Clone)]
-pub struct Owner {
-    scope: v1::ReportScope,
-    sites: Vec<Arc<AppliedSite>>,
-}
-
-impl Owner {
-    pub async fn find(context: &Context, caller: &Caller, scope: Option<v1::ReportScope>) -> Result<Self, Status> {
-        let scope = scope.unwrap_or_default();
-        let sites = match (scope.site_id.as_str(), scope.group_id.as_str()) {
-            ("", "") => Vec::new(),
-            ("", group) => sites_of_group(context, caller, group, MOST_SITES + 1).await?,
-            (site, _) => vec![context.site_for(caller, site).await?],
-        };
-        if scope.site_id.is_empty() == scope.group_id.is_empty() {
-            return Err(request::invalid("name either a site or a group"));
-        }
-        Ok(Self { scope, sites })
-    }
-
-    #[cfg(test)]
-    pub fn of_site(site: Arc<AppliedSite>) -> Self {
-        Self { scope: v1::ReportScope { site_id: site.id.clone(), group_id: String::new() }, sites: vec![site] }
-    }
-
-    fn is_group(&self) -> bool {
-        self.scope.site_id.is_empty()
-    }
-
-    /// As in the tables.
-    fn key(&self) -> String {
-        if self.is_group() { ledger::of_group(&self.scope.group_id) } else { self.scope.site_id.clone() }
-    }
-
-    fn month(&self, asked: &str) -> Result<Month, Status> {
-        let running = |site: &Arc<AppliedSite>| Month::of(now(), &site.timezone);
-        let month = if asked.is_empty() {
-            running(&self.sites[0]).previous()
-        } else {
-            asked.parse().map_err(request::invalid)?
-        };
-        let begun = self.sites.iter().any(|site| month <= running(site));
-        if begun { Ok(month) } else { Err(request::invalid(format_args!("{} has not begun", month.name()))) }
-    }
-
-    fn describe(&self, row: Listed) -> v1::Report {
-        v1::Report {
-            scope: Some(self.scope.clone()),
-            month: row.month,
-            revision: row.revision,
-            issued_by: row.issued_by,
-            issue_time: timestamp(row.written),
-            changes: row.changes,
-        }
-    }
-}
-
-store::row!(
-    struct Listed {
-        month: String,
-        revision: u32,
-        issued_by: String,
-        written: Micros,
-        changes: u32,
-    }
-);
 
 store::row!(
     struct StoredReport {
@@ -129,6 +68,8 @@ struct Report {
     owner: Owner,
     month: Month,
     sites: Vec<SiteMonth>,
+    /// Why sites of the group are missing from a draft.
+    gap: Option<String>,
     figures: Vec<Figure>,
     /// None for a draft.
     issue: Option<Issue>,
@@ -142,20 +83,41 @@ struct Issue {
     heads: Vec<Head>,
     /// The figures of the revision before, if there is one.
     before: Option<Vec<Figure>>,
+    /// Why hours have been written since that revision, each with its site's ID.
+    causes: Vec<(String, Cause)>,
 }
 
 impl Report {
-    async fn draft(context: &Context, owner: &Owner, month: Month) -> Result<Self, Status> {
-        if owner.sites.len() > MOST_SITES {
-            return Err(request::invalid(format_args!("a group's report can cover at most {MOST_SITES} sites")));
-        }
+    async fn draft(context: &Context, owner: &Owner, month: Month, members: &Members) -> Result<Self, Status> {
         let (mut sites, mut figures) = (Vec::new(), Vec::new());
-        for site in &owner.sites {
+        for site in &members.sites {
             let gathered = SiteMonth::gather(context, site, month, !owner.is_group()).await?;
             figures.extend(figures::of(&gathered));
             sites.push(gathered);
         }
-        Ok(Self { owner: owner.clone(), month, sites, figures, issue: None })
+        Ok(Self { owner: owner.clone(), month, sites, gap: members.gap(), figures, issue: None })
+    }
+
+    fn bases(&self, revision: u32) -> Vec<Basis> {
+        let basis = |gathered: &SiteMonth| Basis {
+            owner: self.owner.key(),
+            month: self.month.to_string(),
+            site_id: gathered.site.id.clone(),
+            revision,
+            start_time: gathered.rests_on.start,
+            end_time: gathered.rests_on.end,
+            sequence: gathered.sequence,
+            event_id: gathered.last_event_id,
+            outdated: false,
+        };
+        self.sites.iter().map(basis).collect()
+    }
+
+    /// The figures, the page and the CSV, as they are stored.
+    fn pack(&self) -> anyhow::Result<[Vec<u8>; 3]> {
+        let figures = serde_json::to_vec(&(FIGURES_VERSION, &self.figures))?;
+        let pack = |file: Vec<u8>| zstd::encode_all(&file[..], 0);
+        Ok([pack(figures)?, pack(self.render(v1::ReportFormat::Html)?)?, pack(self.render(v1::ReportFormat::Csv)?)?])
     }
 
     fn render(&self, format: v1::ReportFormat) -> std::io::Result<Vec<u8>> {
@@ -176,38 +138,45 @@ pub async fn issue(
     who: &str,
 ) -> Result<v1::IssueReportResponse, Status> {
     let (month, key) = (owner.month(month)?, owner.key());
-    let ends = owner.sites.iter().map(|site| (site.id.as_str(), month.span(&site.timezone).end)).collect();
+    let members = owner.members(context, month).await?;
+    members.require_all()?;
+    let ends = members.sites.iter().map(|site| (site.id.as_str(), month.span(&site.timezone).end)).collect();
     pipeline::wait_for_scans(context, crate::averages::STAGE, &ends).await?;
     let last = "SELECT {columns} FROM reports WHERE site_id = $1 AND month = $2 ORDER BY revision DESC LIMIT 1";
     let last: Option<StoredReport> = context.db.fetch_optional(last, params![&key, month.to_string()]).await?;
-    let (last, packed) = last.map(|last| (owner.describe(last.listed()), last.figures)).unzip();
+    let (last, packed) = last.map(|last| (last.listed(), last.figures)).unzip();
     let before = aside(move || packed.as_deref().map(unpack_figures).transpose()).await?;
 
-    let mut report = Report::draft(context, owner, month).await?;
+    let mut report = Report::draft(context, owner, month, &members).await?;
     if let Some(gap) = report.sites.iter().find_map(|site| site.incomplete.as_ref()) {
         return Err(Status::failed_precondition(format!("the report would be incomplete: {gap}")));
     }
+    let issued = Listed::all(&context.db, owner).await?;
+    let mut checked = bases::read(context, owner, &Listed::last_of_each_month(&issued)).await?;
+    bases::check(context, &mut checked).await?;
     let changes = before.as_ref().map(|before| differences(before, &report.figures).len() as u32);
-    if changes == Some(0) {
-        return Ok(v1::IssueReportResponse { report: last, issued: false });
+    if let Some(last) = last.as_ref().filter(|_| changes == Some(0)) {
+        // Its figures hold for today's records too, so it is superseded no longer.
+        let mut tx = context.db.begin().await?;
+        ledger::open(&mut tx, &[&key]).await?;
+        bases::store(&mut tx, report.bases(last.revision), checked).await?;
+        tx.commit().await?;
+        let report = Some(last.describe(owner, v1::Superseded::Unspecified));
+        return Ok(v1::IssueReportResponse { report, issued: false });
+    }
+    let mut causes = Vec::new();
+    for basis in checked.iter().filter(|basis| basis.outdated && basis.month == month.to_string()) {
+        causes.extend(basis.causes(&context.db).await?.into_iter().map(|cause| (basis.site_id.clone(), cause)));
     }
     // Sealed after the figures were read, so the heads vouch for all that went into them.
     let mut heads = Vec::new();
-    for site in &owner.sites {
+    for site in &members.sites {
         heads.push(ledger::seal(context, &site.id).await?);
     }
-    let (revision, time) = (last.map_or(1, |last| last.revision + 1), now());
-    report.issue = Some(Issue { revision, by: who.to_owned(), time, heads, before });
-    let files = aside(move || {
-        let figures = serde_json::to_vec(&(FIGURES_VERSION, &report.figures))?;
-        let pack = |file: Vec<u8>| zstd::encode_all(&file[..], 0);
-        Ok([
-            pack(figures)?,
-            pack(report.render(v1::ReportFormat::Html)?)?,
-            pack(report.render(v1::ReportFormat::Csv)?)?,
-        ])
-    });
-    let [figures, html, csv] = files.await?;
+    let revision = last.map_or(1, |last| last.revision + 1);
+    let fresh = report.bases(revision);
+    report.issue = Some(Issue { revision, by: who.to_owned(), time: now(), heads, before, causes });
+    let [figures, html, csv] = aside(move || report.pack()).await?;
 
     let mut tx = context.db.begin().await?;
     let mut links = ledger::open(&mut tx, &[&key]).await?;
@@ -230,10 +199,11 @@ pub async fn issue(
     }
     ledger::REPORT.note(&mut tx, &mut links, &key, id).await?;
     links.finish(&mut tx).await?;
+    bases::store(&mut tx, fresh, checked).await?;
     let summary = &format!("issued revision {revision} of the report for {month} of {key}");
     audit::log(&mut tx, audit::Change { who, site_id: &owner.scope.site_id, summary, ..Default::default() }).await?;
     tx.commit().await?;
-    Ok(v1::IssueReportResponse { report: Some(owner.describe(listed)), issued: true })
+    Ok(v1::IssueReportResponse { report: Some(listed.describe(owner, v1::Superseded::Unspecified)), issued: true })
 }
 
 fn unpack_figures(packed: &[u8]) -> anyhow::Result<Vec<Figure>> {
@@ -242,17 +212,14 @@ fn unpack_figures(packed: &[u8]) -> anyhow::Result<Vec<Figure>> {
     Ok(figures)
 }
 
-pub async fn list(context: &Context, owner: &Owner) -> store::Result<Vec<v1::Report>> {
-    let sql = "SELECT {columns} FROM reports WHERE site_id = $1 ORDER BY month DESC, revision DESC";
-    Ok(context.db.fetch(sql, params![owner.key()]).await?.into_iter().map(|row| owner.describe(row)).collect())
+pub struct File {
+    pub name: String,
+    /// `None` for a draft.
+    pub report: Option<v1::Report>,
+    pub content: Vec<u8>,
 }
 
-/// A file's name and content.
-pub async fn download(
-    context: &Context,
-    owner: &Owner,
-    asked: &v1::DownloadReportRequest,
-) -> Result<(String, Vec<u8>), Status> {
+pub async fn download(context: &Context, owner: &Owner, asked: &v1::DownloadReportRequest) -> Result<File, Status> {
     let (month, format, key) = (owner.month(&asked.month)?, asked.format(), owner.key());
     let extension = if format == v1::ReportFormat::Csv { "csv" } else { "html" };
     let name = |version: &str| format!("{}-{month}-{version}.{extension}", key.replace(':', "-"));
@@ -262,14 +229,21 @@ pub async fn download(
     );
     match context.db.fetch_optional(&frozen, params![&key, month.to_string(), asked.revision]).await? {
         Some(StoredFile { revision, packed }) if !asked.draft => {
-            Ok((name(&format!("r{revision}")), aside(move || Ok(zstd::decode_all(&packed[..])?)).await?))
+            let mut issued = Listed::all(&context.db, owner).await?;
+            issued.retain(|report| report.month == month.to_string());
+            let issued = listing::describe_all(context, owner, &issued).await?;
+            Ok(File {
+                name: name(&format!("r{revision}")),
+                report: issued.into_iter().find(|report| report.revision == revision),
+                content: aside(move || Ok(zstd::decode_all(&packed[..])?)).await?,
+            })
         }
         None if !asked.draft && asked.revision > 0 => {
             Err(Status::not_found(format!("the report for {month} has no revision {}", asked.revision)))
         }
         _ => {
-            let draft = Report::draft(context, owner, month).await?;
-            Ok((name("draft"), aside(move || Ok(draft.render(format)?)).await?))
+            let draft = Report::draft(context, owner, month, &owner.members(context, month).await?).await?;
+            Ok(File { name: name("draft"), report: None, content: aside(move || Ok(draft.render(format)?)).await? })
         }
     }
 }

@@ -3,23 +3,22 @@
 use chart::{Chart, Markup, Page, Tone, figures, html, number, table};
 use domain::{
     Micros,
-    site::{Period, Side},
+    site::{DerivedPeriod, Period, Side},
     time::{HOUR, timestamp},
 };
 use emissions::{
     Average, Status,
     calendar::local,
-    report::{Difference, Figure, differences},
+    report::{YearSoFar, differences},
 };
 use jiff::tz::TimeZone;
 
 use super::{
     Report,
-    gather::{Event, PointSection, SiteMonth},
+    gather::{PointSection, SiteMonth},
+    logbook::{Correction, Event},
+    reissue,
 };
-
-/// The CSV lists them all.
-const MOST_CHANGES: usize = 300;
 
 const METHOD: &str = "An hour is valid with a valid reading in each quarter in which the plant ran or may have run; around \
     maintenance or a check, with two readings 15 minutes apart. Idle time, start-up and maintenance are left out. Days and \
@@ -28,13 +27,17 @@ const METHOD: &str = "An hour is valid with a valid reading in each quarter in w
 
 pub fn render(report: &Report) -> String {
     let first = &report.sites[0].site;
-    let name = if report.owner.is_group() { format!("group {}", first.group) } else { first.name.clone() };
+    let name =
+        if report.owner.is_group() { format!("group {}", report.owner.scope.group_id) } else { first.name.clone() };
     let state = report.issue.as_ref().map_or("Draft, not issued".to_owned(), |issue| {
         format!("Revision {}, issued {} by {}", issue.revision, local(issue.time, &first.timezone), issue.by)
     });
     let mut page = Page::new(&format!("Emission report: {name}"), &format!("{} · {state}", report.month.name()));
     if report.sites.iter().any(|month| month.site.simulated) {
         page = page.notice("This report holds simulated data.");
+    }
+    if let Some(gap) = &report.gap {
+        page = page.notice(&format!("The figures are incomplete: {gap}."));
     }
     if report.owner.is_group() {
         page = page.block(overview(report));
@@ -51,14 +54,16 @@ pub fn render(report: &Report) -> String {
     }
     if let Some((issue, before)) = report.issue.as_ref().and_then(|issue| Some((issue, issue.before.as_ref()?))) {
         page = page.heading(&format!("Changes since revision {}", issue.revision - 1));
-        page = page.block(changes(report, &differences(before, &report.figures)));
+        page = page
+            .block(reissue::causes(report, issue))
+            .block(reissue::changes(report, &differences(before, &report.figures)));
     }
     page.footer(METHOD).into_string()
 }
 
 fn overview(report: &Report) -> Markup {
     let rows = report.sites.iter().flat_map(|month| {
-        month.points.iter().filter(|section| section.point.side == Side::Outlet || !section.limits.is_empty()).map(
+        month.points.iter().filter(|section| section.point.side == Side::Outlet || section.has_limits()).map(
             |section| {
                 [
                     site_name(month),
@@ -99,11 +104,12 @@ fn site(month: &SiteMonth, in_group: bool) -> Markup {
             (table(&["Plant", "Saved", "90% interval", "At the manual setting", "Unit"], savings))
         }
         h3 { "Checks and changes to the monitoring" } (events(&month.other_events, zone))
+        @if !month.corrections.is_empty() { h3 { "Corrections" } (corrections(&month.corrections, zone)) }
     }
 }
 
 fn point(section: &PointSection, site: &SiteMonth, in_group: bool) -> Markup {
-    let (month, unit, zone, permit) = (&section.month, section.unit(), &site.site.timezone, site.site.permit);
+    let (month, unit, zone, permit) = (&section.month, section.unit(), &site.site.timezone, section.permit);
     let hours = &month.hours;
     let mut headline = vec![
         ("Limits", verdict(section)),
@@ -113,11 +119,16 @@ fn point(section: &PointSection, site: &SiteMonth, in_group: bool) -> Markup {
     ];
     headline.extend(month.whole.emitted_kg.map(|kg| ("Emitted", format!("{} kg", number(kg)))));
     let limits: Vec<_> =
-        section.limits.iter().map(|(period, at)| format!("{} for the {}", number(*at), period.as_str())).collect();
+        section.limits.iter().map(|(period, at)| format!("{} for the {}", number(*at), period.in_words())).collect();
     let exceedances = month.exceedances.iter().map(|run| {
-        let note = if run.valid { "" } else { "not valid, so not counted" }.to_owned();
+        let is_running_year = run.period == DerivedPeriod::Year.into() && month.year.iter().any(|year| !year.has_ended);
+        let note = match run.valid {
+            true => String::new(),
+            false if is_running_year => "not ended, so not counted".to_owned(),
+            false => "not valid, so not counted".to_owned(),
+        };
         let (from, until) = (local(run.span.start, zone), local(run.span.end, zone));
-        [from, until, run.period.as_str().to_owned(), bound(run.highest, run.at_least), number(run.limit), note]
+        [from, until, run.period.in_words(), bound(run.highest, run.at_least), number(run.limit), note]
     });
     let by_status = [Status::Valid].into_iter().chain(Status::DOWNTIME).chain(Status::LEFT_OUT).map(|status| {
         let share = hours.percent(hours.with(status)).filter(|_| !Status::LEFT_OUT.contains(&status));
@@ -157,6 +168,7 @@ fn point(section: &PointSection, site: &SiteMonth, in_group: bool) -> Markup {
         @if !month.exceedances.is_empty() {
             h3 { "Exceedances" } (table(&["From", "Until", "Period", "Highest", "Limit", ""], exceedances))
         }
+        @if let Some(year) = &month.year { (year_so_far(year, &unit)) }
         h3 { "Availability and downtime" } (table(&["Hours", "Count", "Of operating hours"], by_status))
         @if !in_group && !month.days.is_empty() {
             h3 { "Days" } (table(&["Day", "Status", "Mean", "Valid hours", "Operating hours", "Uncertain", "Emitted, kg"], days))
@@ -183,7 +195,7 @@ fn hourly_chart(section: &PointSection, site: &SiteMonth) -> Chart {
             chart = chart.columns(name, own, HOUR, means);
         }
     }
-    let limits = section.limits.iter().filter(|limit| limit.0 == Period::Hour);
+    let limits = section.limits.iter().filter(|limit| limit.0 == Period::Hour.into());
     limits
         .fold(chart, |chart, limit| chart.threshold("Limit", Tone::Alarm, limit.1))
         .x_range(site.span.start, site.span.end)
@@ -195,38 +207,35 @@ fn events(events: &[Event], zone: &TimeZone) -> Markup {
     html! { @if events.is_empty() { p { "None recorded." } } @else { (table(&["Time", "Of", "Who", "What"], events.iter().map(row))) } }
 }
 
-fn changes(report: &Report, differences: &[Difference]) -> Markup {
-    let stated = |figure: Option<&Figure>| {
-        let Some(figure) = figure else { return "–".to_owned() };
-        let value = figure.value.map(|value| format!("{} {} ", (value * 1e4).round() / 1e4, figure.unit));
-        value.unwrap_or_default() + &figure.note.replace('_', " ")
-    };
-    let rows = differences.iter().take(MOST_CHANGES).filter_map(|difference| {
-        let figure = difference.after.or(difference.before)?;
-        let site = report.sites.iter().find(|month| month.site.id == figure.site);
-        let time = figure.time.zip(site).map(|(time, month)| local(time, &month.site.timezone)).unwrap_or_default();
-        let what = format!("{}: {}", figure.section, figure.item).replace('_', " ");
-        Some([
-            format!("{} {}", figure.site, figure.subject),
-            what,
-            time,
-            stated(difference.before),
-            stated(difference.after),
-        ])
+fn corrections(corrections: &[Correction], zone: &TimeZone) -> Markup {
+    let rows = corrections.iter().map(|correction| {
+        let Correction { point_id, span, who, what, reason, withdrawn, .. } = correction;
+        let of = if point_id.is_empty() { "every point" } else { point_id };
+        [&local(span.start, zone), &local(span.end, zone), of, who, what, reason, withdrawn].map(str::to_owned)
     });
+    table(&["From", "Until", "Of", "Who", "What", "Why", ""], rows)
+}
+
+fn year_so_far(year: &YearSoFar, unit: &str) -> Markup {
+    let Average { limit, emitted_kg, .. } = year.average;
+    let note = |is_above| if is_above { "above the limit" } else { "" }.to_owned();
+    let rows = [
+        [format!("Mean, {unit}"), mean(&year.average), optional(limit), note(year.average.exceeds())],
+        ["Emitted, kg".to_owned(), optional(emitted_kg), optional(year.mass_limit), note(year.exceeds_mass_limit())],
+    ];
     html! {
-        (table(&["Of", "Figure", "Time", "Before", "Now"], rows))
-        @if differences.len() > MOST_CHANGES { p { "The CSV lists all " (differences.len()) " changes." } }
+        h3 { @if year.has_ended { "The year" } @else { "The year so far" } }
+        (table(&["Figure", "Value", "Limit", ""], rows))
     }
 }
 
 /// Too little valid data is never called compliance.
 fn verdict(section: &PointSection) -> String {
-    match (section.month.exceedances.iter().filter(|run| run.valid).count(), section.month.whole.status) {
+    match (section.month.count_exceedances(), section.month.whole.status) {
         (1, _) => "1 exceedance".to_owned(),
         (count @ 2.., _) => format!("{count} exceedances"),
         _ if section.month.days.is_empty() => "Not monitored".to_owned(),
-        _ if section.limits.is_empty() => "None set".to_owned(),
+        _ if !section.has_limits() => "None set".to_owned(),
         _ if section.month.hours.operating() == 0 => "Not operating".to_owned(),
         (_, Status::Valid) if section.month.exceedances.is_empty() && !section.month.whole.at_least => {
             "Kept".to_owned()
