@@ -3,6 +3,7 @@
 mod alarm;
 mod calibration;
 mod can;
+mod correction;
 mod export;
 mod files;
 mod filter;
@@ -77,6 +78,13 @@ enum Command {
     /// List and acknowledge alarms, and say who is told of them
     #[command(subcommand)]
     Alarm(alarm::Command),
+    /// Take a span's readings out of every result
+    Exclude(correction::Correct),
+    /// Work a span's readings out again, with another calibration or today's description
+    Restate(correction::Restate),
+    /// List corrections, and take one back
+    #[command(subcommand)]
+    Correction(correction::Command),
     /// Issue monthly reports, and print averages
     #[command(subcommand)]
     Report(report::Command),
@@ -111,6 +119,9 @@ impl Cli {
             Command::Import(command) => command.run(),
             Command::Export(command) => command.run(),
             Command::Alarm(command) => command.run(),
+            Command::Exclude(command) => command.record(api::v1::CorrectionKind::Exclude),
+            Command::Restate(command) => command.run(),
+            Command::Correction(command) => command.run(),
             Command::Report(command) => command.run(),
             Command::Verify(command) => command.run(),
             Command::Completions { shell } => {

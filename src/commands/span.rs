@@ -1,4 +1,4 @@
-//! The span of a listing.
+//! The span of a listing or a correction.
 
 use std::str::FromStr;
 
@@ -41,6 +41,14 @@ pub struct Span {
 }
 
 impl SpanFlags {
+    pub fn is_given(self) -> bool {
+        self.from.is_some() || self.to.is_some()
+    }
+
+    pub fn has_both_ends(self) -> bool {
+        self.from.is_some() && self.to.is_some()
+    }
+
     pub fn at(self, remote: &RemoteFlags, site_id: &str) -> anyhow::Result<Span> {
         let mut site = None;
         let mut moment = |bound| match bound {

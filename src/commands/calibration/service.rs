@@ -15,8 +15,11 @@ use jiff::SignedDuration;
 use serde_json::json;
 
 use crate::commands::{
+    correction::{Correct, Intent},
     files::{JsonFlag, TableFlags},
     remote::{RemoteFlags, parse_time, stored_site},
+    span::SpanFlags,
+    usage,
 };
 
 #[derive(Subcommand)]
@@ -51,16 +54,24 @@ pub enum Command {
         #[command(flatten)]
         at: PointFlags,
     },
-    /// Begin or end maintenance, during which readings stay out of averages
-    Maintenance {
-        #[arg(value_parser = ["begin", "end"])]
-        action: String,
-        /// It ends by itself after this, such as 30m [default: 2h]
-        #[arg(long = "for", value_name = "DURATION")]
-        duration: Option<SignedDuration>,
-        #[command(flatten)]
-        at: PointFlags,
-    },
+    /// Begin or end maintenance, during which readings stay out of averages, or record one that is past
+    Maintenance(Maintenance),
+}
+
+#[derive(Args)]
+pub struct Maintenance {
+    /// `record` takes --from, --to and --reason
+    #[arg(value_parser = ["begin", "end", "record"])]
+    action: String,
+    /// It ends by itself after this, such as 30m [default: 2h]
+    #[arg(long = "for", value_name = "DURATION")]
+    duration: Option<SignedDuration>,
+    #[command(flatten)]
+    at: PointFlags,
+    #[command(flatten)]
+    span: SpanFlags,
+    #[command(flatten)]
+    intent: Intent,
 }
 
 #[derive(Args)]
@@ -125,17 +136,32 @@ impl Command {
                 let asked = ReplaceModuleRequest { site_id, point_id, module, channels: sensor, time };
                 Ok(hub.replace_module(asked).await?.into_inner().event)
             }),
-            Self::Maintenance { action, duration, at } => at.call(async |mut hub, site_id, point_id| {
-                let asked = SetMaintenanceRequest {
-                    site_id,
-                    point_id,
-                    active: action == "begin",
-                    duration: duration.map(wire),
-                };
-                Ok(hub.set_maintenance(asked).await?.into_inner().event)
-            }),
+            Self::Maintenance(maintenance) => return maintenance.run(),
         };
         table::tell!("{}", event?.unwrap_or_default().summary);
+        Ok(())
+    }
+}
+
+impl Maintenance {
+    fn run(self) -> anyhow::Result<()> {
+        let Self { action, duration, at, span, intent } = self;
+        if action == "record" {
+            if duration.is_some() {
+                return Err(usage("`record` takes --from and --to, not --for"));
+            }
+            let PointFlags { site, point, remote } = at;
+            return Correct { site, point, span, intent, remote }.record(CorrectionKind::Maintenance);
+        }
+        if span.is_given() || intent.is_given() {
+            return Err(usage("--from, --to, --reason and --dry-run are for `maintenance record`"));
+        }
+        let event = at.call(async |mut hub, site_id, point_id| {
+            let asked =
+                SetMaintenanceRequest { site_id, point_id, active: action == "begin", duration: duration.map(wire) };
+            Ok(hub.set_maintenance(asked).await?.into_inner().event)
+        })?;
+        table::tell!("{}", event.unwrap_or_default().summary);
         Ok(())
     }
 }
