@@ -10,6 +10,8 @@ from playwright.sync_api import Browser, Locator, Page, expect
 from support.browser import PHONE, Demo, chromium, visit
 from support.centre import Distributed, Whole
 from support.program import ROOT, Program, eventually
+from support.stack import Stack, rows
+from test_reports import NEXT_DAY, hours_at
 
 HARBOUR = "/sites/harbour-coatings"
 
@@ -94,7 +96,7 @@ def test_a_month_zooms_to_minutes(page: Page) -> None:
 
 
 def test_no_page_is_wider_than_a_phone(browser: Browser, demo: Demo) -> None:
-    tabs = ["", "/calibration", "/alarms", "/events", "/reports", "/setup"]
+    tabs = ["", "/calibration", "/alarms", "/events", "/corrections", "/reports", "/setup"]
     with visit(browser, demo.url, demo.token, viewport=PHONE) as page:
         for path in ["/", "/alarms", "/alarms/recipients", "/reports", "/add-site", *(HARBOUR + tab for tab in tabs)]:
             page.goto(path)
@@ -109,6 +111,15 @@ def test_a_viewer_is_offered_no_job_and_sees_only_its_sites(browser: Browser, de
         expect(page.locator("main form")).to_have_count(0)
         change = "/sites/eastgate-body-shop/beds/main/change"
         assert page.request.post(change, headers={"origin": demo.url}, form={"time": ""}).status == 403
+        page.get_by_role("link", name="Corrections").click()
+        expect(page.locator("main")).to_contain_text("checks, swaps and maintenance")
+        expect(page.locator("main form")).to_have_count(0)
+        span = {"kind": "CORRECTION_KIND_EXCLUDE", "start": "2026-01-01T00:00", "end": "2026-01-02T00:00"}
+        for path in ["/corrections", "/corrections/1/undo"]:
+            for confirmed in ["false", "true"]:
+                form: dict[str, str | float | bool] = {**span, "reason": "none", "confirmed": confirmed}
+                answer = page.request.post(f"/sites/eastgate-body-shop{path}", headers={"origin": demo.url}, form=form)
+                assert answer.status == 403
         page.goto("/reports")
         expect(page.locator("main a")).to_have_text(["Eastgate Body Shop"])
         page.goto(HARBOUR)
@@ -242,6 +253,53 @@ def test_a_site_is_added_and_its_name_stays_text(browser: Browser, distributed: 
         press(page, "Sign out")
         page.goto("/sites/north")
         expect(page.get_by_role("heading")).to_have_text("Sign in")
+
+
+def test_an_hour_is_excluded_after_a_preview_and_the_exclusion_undone(browser: Browser, whole: Whole) -> None:
+    limits = (
+        "airflow = 10000\nlimit = [{ value = 50, period = 'rolling_2h' }, { value = 9, unit = 'kg', period = 'year' }]"
+    )
+    Stack(whole, "north", site="timezone = 'Asia/Seoul'", point=limits).push(hours_at(0, 10, 10, 100) + NEXT_DAY)
+    whole.cli.run("report", "issue", "--site", "north", "--month", "2026-05")
+    overview = f"/sites/north?end={NEXT_DAY[0][0]}"
+    with visit(browser, whole.url, whole.token, refusals=(400,)) as page:
+        page.goto(overview)
+        expect(row(page, "2-hour rolling")).to_contain_text(re.compile(r"55\.0 ppm.*Above the limit.*50\.0 ppm"))
+        expect(row(page, "Mass emitted in the year")).to_contain_text(re.compile(r"4\.93 kg.*9\.00 kg"))
+
+        page.get_by_role("link", name="Corrections").click()
+        for until in ["2026-05-04T20:00", "2026-05-04T22:00"]:
+            page.goto("/sites/north/corrections")
+            page.get_by_text("Exclude readings").click()
+            form = page.get_by_role("form", name="Exclude readings")
+            form.get_by_label("From").fill("2026-05-04T21:00")
+            form.get_by_label("Until").fill(until)
+            form.get_by_role("button", name="Preview").click()
+            expect(page.locator("main")).to_contain_text("must end after" if "T20" in until else "6 of 6 readings")
+        expect(row(page, "Highest hour")).to_contain_text(re.compile("100.*–"))
+        expect(page.locator("main")).to_contain_text("supersedes revision 1 of the report of site north for 2026-05")
+        assert rows(whole.cli.run("correction", "list", "--site", "north")) == []
+        page.get_by_label("Reason").fill("<b>span gas")
+        press(page, "Confirm")
+        expect(row(page, "<b>span gas")).to_contain_text("by admin")
+        page.goto("/sites/north/reports")
+        expect(row(page, "2026-05")).to_contain_text("Superseded")
+        page.goto(overview)
+        expect(row(page, "2-hour rolling")).to_contain_text("10.0 ppm")
+
+        page.get_by_role("link", name="Corrections").click()
+        press(page, "Undo")
+        expect(row(page, "Highest hour")).to_contain_text(re.compile("–.*100"))
+        page.get_by_label("Reason").fill("it was real")
+        press(page, "Confirm")
+        expect(row(page, "<b>span gas")).to_contain_text(re.compile("it was real.*Withdrawn"))
+
+        # A real restatement of three hours is over before a page can show it.
+        whole.cli.run("report", "issue", "--site", "north", "--month", "2026-05")
+        whole.sql("UPDATE restatements SET pending_from = 0, reason = 'late scans'")
+        for path in ["", "/corrections", "/reports"]:
+            page.goto(f"/sites/north{path}")
+            expect(page.locator("main")).to_contain_text(re.compile("being worked out again.*stack.*late scans"))
 
 
 def routes() -> list[tuple[str, str]]:

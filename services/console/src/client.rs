@@ -22,6 +22,7 @@ clients! {
     access: access_service_client::AccessServiceClient,
     alarms: alarm_service_client::AlarmServiceClient,
     calibration: calibration_service_client::CalibrationServiceClient,
+    corrections: correction_service_client::CorrectionServiceClient,
     filters: filter_service_client::FilterServiceClient,
     historian: historian_service_client::HistorianServiceClient,
     live: live_service_client::LiveServiceClient,

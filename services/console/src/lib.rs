@@ -26,7 +26,7 @@ use axum::{
 use crate::{
     failure::Failure,
     session::User,
-    site::{add, calibration, filter, models, overview, plant, records, setup, upkeep},
+    site::{add, calibration, corrections, filter, models, overview, plant, records, setup, upkeep},
 };
 
 #[derive(Clone)]
@@ -44,6 +44,8 @@ pub fn router(console: Console) -> Router {
         .route("/", get(overview::page))
         .route("/alarms", get(records::alarms))
         .route("/events", get(records::events))
+        .route("/corrections", get(corrections::page).post(corrections::correct))
+        .route("/corrections/{event}/undo", post(corrections::undo))
         .route("/reports", get(records::reports))
         .route("/verify", post(records::verify))
         .route("/setup", get(setup::page).post(setup::save))

@@ -10,7 +10,7 @@ use domain::{
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::{Visit, unavailable};
+use super::{Visit, derived_limits, unavailable};
 use crate::view::{self, Level, time};
 
 const SPANS: [(&str, Micros); 5] =
@@ -74,6 +74,7 @@ pub async fn card(visit: &Visit, point: &Point, status: &v1::SiteStatus, window:
                         (plot(series.get_ref(), reading).time_axis(visit.site.timezone.clone()).x_range(end - span, end))
                     }
                     (summary(series.get_ref(), reading))
+                    (derived_limits::table(visit, point, end).await)
                 },
                 Err(cause) => (unavailable(cause)),
             }

@@ -3,10 +3,13 @@
 pub mod add;
 pub mod calibration;
 mod concentration;
+pub mod corrections;
+mod derived_limits;
 pub mod filter;
 pub mod models;
 pub mod overview;
 pub mod plant;
+mod preview;
 pub mod records;
 pub mod setup;
 pub mod upkeep;
@@ -30,11 +33,12 @@ use crate::{
     view::{self, Done, Level, Section},
 };
 
-const TABS: [(&str, &str); 6] = [
+const TABS: [(&str, &str); 7] = [
     ("Overview", ""),
     ("Calibration", "/calibration"),
     ("Alarms", "/alarms"),
     ("Events", "/events"),
+    ("Corrections", "/corrections"),
     ("Reports", "/reports"),
     ("Setup", "/setup"),
 ];

@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use super::{
     Visit,
     concentration::{self, Window},
-    filter, plant,
+    corrections, filter, plant,
 };
 use crate::{
     alarms,
@@ -32,6 +32,7 @@ pub async fn page(visit: Visit, Query(window): Query<Window>) -> Result<Markup, 
             @for gateway in &status.gateways { @for problem in &gateway.problems {
                 p.banner.warning { b { "Gateway " (gateway.gateway_id) } " " (view::sentence(problem)) }
             } }
+            (corrections::pending_note(&visit).await)
             div.tiles.wide {
                 @for point in &site.points { (tile("Concentration", &point.id, site.points.len(), Answer::concentration(&status, &point.id))) }
                 @for bed in &site.beds { (tile("Carbon filter", &bed.id, site.beds.len(), Answer::filter(&status, &bed.id))) }

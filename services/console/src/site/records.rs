@@ -5,7 +5,7 @@ use axum::{Form, extract::Query};
 use maud::{Markup, html};
 use serde::Deserialize;
 
-use super::Visit;
+use super::{Visit, corrections};
 use crate::{
     alarms,
     failure::Failure,
@@ -49,6 +49,7 @@ pub async fn events(visit: Visit, Query(paging): Query<Paging>) -> Result<Markup
 
 pub async fn reports(visit: Visit) -> Result<Markup, Failure> {
     let content = html! {
+        (corrections::pending_note(&visit).await)
         (reports::months(&visit.user, &reports::Choice::of_site(&visit.site.id), &visit.site.timezone).await?)
         form.card method="post" action=(visit.path("/verify")) {
             div { h2 { "Verify the records" } p.soft { "Finds any record that was changed or removed after it was written." } }

@@ -22,6 +22,8 @@ impl Render for Done {
         let text = match self.done.as_str() {
             "saved" => "Saved.",
             "recorded" => "Recorded.",
+            "corrected" => "The correction is recorded. The results follow as they are worked out again.",
+            "undone" => "It is taken back. The results follow as they are worked out again.",
             "delivered" => "The test message was delivered.",
             "issued" => "The report is issued, and will not change.",
             "unchanged" => "Nothing has changed since the last issue, so that one stands.",
