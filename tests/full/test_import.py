@@ -163,6 +163,17 @@ def test_a_long_table_with_units_and_quality(whole):
     assert imported(whole, coded, *flags, "--good", "1") == (0, 0, 4)
 
 
+def test_a_stated_unit_is_converted_or_refused(whole):
+    Stack(whole, "north", point="unit = 'mg/m3'")
+    for step, text in enumerate(
+        ["time,VOC (µg/m³)\n{},2000", "time,voc\n,g/m3\n{},0.002", "time,voc,unit\n{},2000,ug/m3"]
+    ):
+        assert imported(whole, text.format(stamp(START + step)), "--site", "north") == (1, 0, 0)
+    assert list(scans(whole, "north").values()) == [{"voc": pytest.approx(2)}] * 3
+    for text in ["time,VOC (%LEL)\n{},3", "time,voc\n,mA\n{},12"]:
+        assert "cannot be converted" in refusal(whole, text.format(stamp(START)), "--site", "north")
+
+
 def test_tags_that_were_not_logged_together(whole):
     Stack(whole, "north")
     seconds = range(START, START + 6000, 600)

@@ -117,6 +117,13 @@ impl Table {
         Ok(columns.iter().map(cells_of).collect())
     }
 
+    /// The cells of a row of text right below the header, such as one of units. Empty if there is none.
+    pub fn units(&mut self) -> Result<Vec<String>, Error> {
+        let sample = self.source.sample(layout::SAMPLE_RECORDS)?;
+        let row = sample.first().filter(|record| !record.iter().any(layout::is_data));
+        Ok(row.iter().flat_map(|record| record.iter()).map(str::to_owned).collect())
+    }
+
     /// The named columns whole, oldest row first, to learn from.
     pub fn columns(self, names: &[impl AsRef<str>]) -> Result<Columns, Error> {
         Columns::collect(self.select(names)?)

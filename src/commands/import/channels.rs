@@ -1,7 +1,6 @@
 //! Which channel each of a file's columns or tags becomes.
 
 use api::v1::ScanRun;
-use domain::Unit;
 use table::{Options, names, quoted};
 
 use super::{
@@ -9,6 +8,7 @@ use super::{
     inputs::Inputs,
     read::{Channel, Source},
     shape::Shape,
+    units::{in_brackets, stated_unit},
 };
 
 /// A channel as it is stored.
@@ -43,26 +43,6 @@ pub fn meant_by(name: &str, source: &Source, shape: &Shape) -> Vec<usize> {
 /// A name without the apostrophe that keeps a spreadsheet from running it.
 fn unescaped(name: &str) -> &str {
     name.strip_prefix('\'').filter(|rest| rest.starts_with(['=', '+', '-', '@'])).unwrap_or(name)
-}
-
-/// The unit of concentration that a cell of units states, or a name such as `THC (mg/m3)` or `thc_ppb`.
-fn stated_unit(text: &str) -> Option<Unit> {
-    const UNITS: [(&str, Unit); 8] = [
-        ("ppm", Unit::Ppm),
-        ("ppmv", Unit::Ppm),
-        ("ppb", Unit::Ppb),
-        ("ppbv", Unit::Ppb),
-        ("ppmc", Unit::PpmCarbon),
-        ("mgm3", Unit::MilligramsPerCubicMetre),
-        ("mgnm3", Unit::MilligramsPerNormalCubicMetre),
-        ("mgcnm3", Unit::MilligramsCarbonPerNormalCubicMetre),
-    ];
-    let words = names::words(&text.replace('³', "3"));
-    let stated = |start: usize| {
-        let mut spellings = (start + 1..=words.len()).rev().map(|end| words[start..end].concat());
-        spellings.find_map(|spelling| UNITS.iter().find(|(known, _)| *known == spelling))
-    };
-    (0..words.len()).find_map(stated).map(|(_, unit)| *unit)
 }
 
 impl Naming<'_> {
@@ -144,15 +124,24 @@ impl Naming<'_> {
             return Stored { name, factor: 1.0, is_sensor };
         };
         // A channel's own name may hold a unit that only the description can speak for.
-        let in_name = stated_unit(&channel.name).filter(|_| channel.name != name);
-        let in_value_header = self.shape.tag.and_then(|_| stated_unit(&self.shape.headers[self.shape.values[0]]));
-        let unit = stated_unit(&channel.unit).or(in_name).or(in_value_header).unwrap_or(point.unit);
-        if unit != point.unit {
-            let text =
-                format!("{} is converted from {} to {}", quoted(&channel.name), unit.symbol(), point.measure().label());
-            findings.note(Some(self.site_id), text);
+        let header = if channel.name == name { "" } else { &channel.name };
+        let value_header = self.shape.tag.map_or("", |_| &self.shape.headers[self.shape.values[0]]);
+        let shown = quoted(&channel.name);
+        let label = point.measure().label();
+        let site = Some(self.site_id);
+        let Some(stated) = [&channel.unit, header, value_header].into_iter().find_map(stated_unit) else {
+            let in_cell = Some(channel.unit.as_str()).filter(|cell| !["", "-", "–"].contains(cell));
+            if let Some(unit) = in_cell.or(in_brackets(header)).or(in_brackets(value_header)) {
+                let text = format!("{shown} is in {}, which cannot be converted to {label}", quoted(unit));
+                findings.doubt(site, &text, self.is_forced, "takes its numbers as they are");
+            }
+            return Stored { name, factor: 1.0, is_sensor };
+        };
+        let factor = stated.scale * stated.unit.convert(1.0, point.unit, &point.solvent);
+        if factor != 1.0 {
+            findings.note(site, format!("{shown} is converted to {label}, by a factor of {factor:.6}"));
         }
-        Stored { name, factor: unit.convert(1.0, point.unit, &point.solvent), is_sensor }
+        Stored { name, factor, is_sensor }
     }
 
     /// Says what the site will and will not make of the channels that are stored.
@@ -194,24 +183,6 @@ impl Naming<'_> {
             } else if !lacking.is_empty() {
                 findings.note(site, format!("the file lacks {} of point {point:?}; see --column", some_of(&lacking)));
             }
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_unit_is_found_in_a_name_or_a_cell() {
-        for (text, unit) in [
-            ("THC (mg/m³)", Some(Unit::MilligramsPerCubicMetre)),
-            ("thc_ppb_avg", Some(Unit::Ppb)),
-            ("VOC [ppm C]", Some(Unit::PpmCarbon)),
-            ("mg C/Nm3", Some(Unit::MilligramsCarbonPerNormalCubicMetre)),
-            ("Stack 2", None),
-        ] {
-            assert_eq!(stated_unit(text), unit, "{text}");
         }
     }
 }

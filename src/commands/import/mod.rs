@@ -13,6 +13,7 @@ mod shape;
 mod spool;
 mod summary;
 mod targets;
+mod units;
 
 use std::{fs, path::PathBuf};
 

@@ -48,7 +48,7 @@ pub struct Source {
 #[derive(Default)]
 pub struct Channel {
     pub name: String,
-    /// What its first row has in a column of units.
+    /// What a row or a column of units says of it.
     pub unit: String,
     pub numbers: u64,
     pub extremes: Extremes,
@@ -86,6 +86,22 @@ impl LeftOut {
 }
 
 impl Channel {
+    fn new(name: &str, unit: &str) -> Self {
+        Self { name: name.to_owned(), unit: unit.to_owned(), ..Self::default() }
+    }
+
+    fn take_unit(&mut self, cells: &Cells, column: usize) -> Result<(), table::Error> {
+        let unit = cells.text(column);
+        if self.unit.is_empty() {
+            unit.clone_into(&mut self.unit);
+        } else if !unit.is_empty() && !unit.eq_ignore_ascii_case(&self.unit) {
+            let [name, unit, earlier] = [&self.name, unit, &self.unit].map(quoted);
+            let advice = "import one unit at a time with --where";
+            return Err(cells.error(format!("{name} is in {unit} here, and in {earlier} before; {advice}")));
+        }
+        Ok(())
+    }
+
     fn take_value(&mut self, cells: &mut Cells, column: usize) -> Result<f64, table::Error> {
         let Some(value) = cells.number(column)? else {
             self.texts += 1;
@@ -109,17 +125,7 @@ impl Source {
     fn channel_of(&mut self, cells: &Cells, shape: &Shape) -> Result<usize, table::Error> {
         let Some(column) = shape.tag else { return Ok(0) };
         let tag = cells.text(column);
-        let unit = shape.unit.map_or("", |column| cells.text(column));
         if let Some(&index) = self.channels_by_tag.get(tag) {
-            let earlier = &mut self.channels[index].unit;
-            if earlier.is_empty() {
-                unit.clone_into(earlier);
-            } else if !unit.is_empty() && !unit.eq_ignore_ascii_case(earlier) {
-                let [tag, unit, earlier] = [tag, unit, earlier].map(quoted);
-                return Err(cells.error(format!(
-                    "{tag} is in {unit} here, and in {earlier} before; import one unit at a time with --where"
-                )));
-            }
             return Ok(index);
         }
         if tag.is_empty() {
@@ -130,7 +136,7 @@ impl Source {
             return Err(cells.error(format!("one gateway has over {most} tags; see --tag-column and --where")));
         }
         self.channels_by_tag.insert(tag.to_owned(), self.channels.len());
-        self.channels.push(Channel { name: tag.to_owned(), unit: unit.to_owned(), ..Channel::default() });
+        self.channels.push(Channel::new(tag, shape.unit_below(shape.values[0])));
         Ok(self.channels.len() - 1)
     }
 }
@@ -185,7 +191,11 @@ impl Reader<'_> {
         let moment = cells.moment(&source.zone)?;
         if shape.quality.is_none_or(|column| quality.admits(cells.text(column))) {
             for (offset, &column) in shape.values.iter().enumerate() {
-                values[offset] = source.channels[first_channel + offset].take_value(cells, column)?;
+                let channel = &mut source.channels[first_channel + offset];
+                values[offset] = channel.take_value(cells, column)?;
+                if let Some(column) = shape.unit {
+                    channel.take_unit(cells, column)?;
+                }
             }
         } else {
             values.fill(f64::NAN);
@@ -254,7 +264,7 @@ impl Reader<'_> {
         self.sources_by_cells.insert(self.key.clone(), index);
         if index == sources.len() {
             let columns = shape.values.iter().filter(|_| shape.tag.is_none());
-            let channel = |column: &usize| Channel { name: shape.headers[*column].clone(), ..Channel::default() };
+            let channel = |&column: &usize| Channel::new(&shape.headers[column], shape.unit_below(column));
             sources.push(Source {
                 site: site.to_owned(),
                 gateway: gateway.clone(),

@@ -4,7 +4,7 @@ use anyhow::{bail, ensure};
 use api::v1::ScanRun;
 use table::{Table, is_data, names};
 
-use super::fleet::Fleet;
+use super::{fleet::Fleet, units::stated_unit};
 
 const COLUMNS: &str = "Columns";
 
@@ -63,6 +63,8 @@ pub struct ShapeFlags {
 
 pub struct Shape {
     pub headers: Vec<String>,
+    /// The row of units below them, if there is one.
+    units: Vec<String>,
     pub site: Option<usize>,
     pub gateway: Option<usize>,
     /// Only in a long table.
@@ -139,6 +141,7 @@ impl Search<'_> {
 impl Shape {
     pub fn find(table: &mut Table, flags: &ShapeFlags, fleet: &Fleet) -> anyhow::Result<Self> {
         let headers = table.headers().to_vec();
+        let units = table.units()?;
         let mut taken = table.time_columns()?;
         taken.extend(flags.ignore.iter().flat_map(|name| names::matches(&headers, name)));
         let free = (0..headers.len()).filter(|column| !headers[*column].is_empty() && !taken.contains(column));
@@ -152,11 +155,13 @@ impl Shape {
         }
         let mut quality = search.take(search.find(flags.quality_column.as_deref(), QUALITY_NAMES)?);
         let Some([tag, value]) = search.tag_and_value(flags)? else {
+            let unit = search.holding_text(search.named(UNIT_NAMES), |cell| stated_unit(cell).is_some())?;
+            search.take(unit);
             let values = search.free;
             let most = ScanRun::MAX_CHANNELS;
             ensure!(!values.is_empty(), "the file has no column of values beside its times");
             ensure!(values.len() <= most, "the file has {} channels, where the limit is {most}", values.len());
-            return Ok(Self { headers, site, gateway, tag: None, unit: None, quality, values, unread: Vec::new() });
+            return Ok(Self { headers, units, site, gateway, tag: None, unit, quality, values, unread: Vec::new() });
         };
         search.take(Some(tag));
         search.take(Some(value));
@@ -164,7 +169,22 @@ impl Shape {
         if quality.is_none() {
             quality = search.take(search.find(None, VAGUE_QUALITY_NAMES)?);
         }
-        Ok(Self { headers, site, gateway, tag: Some(tag), unit, quality, values: vec![value], unread: search.free })
+        Ok(Self {
+            headers,
+            units,
+            site,
+            gateway,
+            tag: Some(tag),
+            unit,
+            quality,
+            values: vec![value],
+            unread: search.free,
+        })
+    }
+
+    /// What the row of units has in a column. A repeated header is no unit.
+    pub fn unit_below(&self, column: usize) -> &str {
+        self.units.get(column).filter(|cell| **cell != self.headers[column]).map_or("", String::as_str)
     }
 
     /// Whether these are the columns of `vocfleet export scans`, whose rows are what a gateway really sent.
