@@ -123,10 +123,10 @@ impl Source {
         for_each!(self, list_scans(ListScansRequest).runs, |run| add_new(&mut channels, run.channels.iter()));
         let mut csv = self.output.csv(&headers(&["time"], &channels, &["gateway"]))?;
         for_each!(self, list_scans(ListScansRequest).runs, |run| {
-            let places = api::Places::new(&run, channels.iter().map(String::as_str));
+            let places = domain::Places::new(&run.channels, channels.iter().map(String::as_str));
             for scan in &run.scans {
                 csv.timestamp(scan.time);
-                places.values(scan).for_each(|value| _ = csv.number(value));
+                places.values(&scan.values).for_each(|value| _ = csv.number(value));
                 csv.text(&run.gateway_id).end_row()?;
             }
         });

@@ -11,7 +11,6 @@ pub use connection::{ConnectError, Connection};
 pub use convert::{duration, duration_micros, micros, timestamp};
 pub use corrections::PreviewFigure;
 pub use flags::HubFlags;
-pub use messages::Places;
 pub use prost::Message;
 pub use prost_types::{Duration, Timestamp};
 

@@ -4,7 +4,7 @@ use domain::{Micros, site::Permit, time::SECOND};
 use emissions::Sample;
 use prost::Message;
 
-use crate::v1::{Advice, CreateTokenRequest, OperatingState, Quality, Reading, Role, Scan, ScanRun, Scope};
+use crate::v1::{Advice, CreateTokenRequest, Quality, Reading, Role, ScanRun, Scope};
 
 impl Advice {
     pub fn has_expired(&self, now: Micros) -> bool {
@@ -64,19 +64,5 @@ impl ScanRun {
             imported: bool,
         }
         Origin::decode(encoded).is_ok_and(|origin| origin.imported)
-    }
-}
-
-/// Where some channels lie in the scans of a run.
-pub struct Places(Vec<Option<usize>>);
-
-impl Places {
-    pub fn new<'a>(run: &ScanRun, channels: impl IntoIterator<Item = &'a str>) -> Self {
-        Self(channels.into_iter().map(|name| run.channels.iter().position(|channel| channel == name)).collect())
-    }
-
-    /// NaN for a channel that the run lacks.
-    pub fn values(&self, scan: &Scan) -> impl Iterator<Item = f64> {
-        self.0.iter().map(|place| place.and_then(|place| scan.values.get(place).copied()).unwrap_or(f64::NAN))
     }
 }

@@ -1,5 +1,6 @@
 //! The words that every part shares: time, quality, units and a site's description.
 
+mod places;
 mod quality;
 pub mod site;
 mod solvent;
@@ -8,6 +9,7 @@ pub mod text;
 pub mod time;
 mod unit;
 
+pub use places::Places;
 pub use quality::{OperatingState, Quality, StateSource};
 pub use site::Site;
 pub use solvent::{Liquid, Solvent};

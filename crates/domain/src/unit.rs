@@ -66,7 +66,7 @@ impl Unit {
 }
 
 /// A unit with its basis, such as ppm as toluene.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Measure {
     pub unit: Unit,
     pub solvent: Solvent,
@@ -75,6 +75,14 @@ pub struct Measure {
 impl Measure {
     pub fn label(self) -> String {
         self.unit.label(&self.solvent)
+    }
+
+    /// The reverse of [`Self::label`]. A unit of carbon means the same with any solvent.
+    pub fn from_label(label: &str) -> Option<Self> {
+        let Some((unit, solvent)) = label.split_once(" as ") else {
+            return Some(Self { unit: label.parse().ok()?, ..Self::default() });
+        };
+        Some(Self { unit: unit.parse().ok()?, solvent: solvent.parse().ok()? })
     }
 
     /// What turns a value in this measure into one in `other`. Between solvents the carbon is kept, which is what a

@@ -1,11 +1,13 @@
 use api::v1::{ModelActivated, event};
+use domain::Micros;
 use runtime::{AppliedSite, Context, ModelKind};
 use store::params;
 use tonic::Status;
 
 use crate::{Append, NewEvent};
 
-/// Puts one of a site's stored models in force for a subject, if it fits, and gives the subject's ID.
+/// Puts one of a site's stored models in force for a subject, if it fits, and gives the subject's ID. It holds from
+/// `effective`, or else from now.
 pub async fn activate_model(
     context: &Context,
     who: &str,
@@ -13,6 +15,7 @@ pub async fn activate_model(
     kind: &ModelKind,
     model_id: &str,
     subject_id: &str,
+    effective: Option<Micros>,
 ) -> Result<String, Status> {
     let subject_id = site.resolve(kind.subject, subject_id)?;
     let subject = format!("{} {subject_id}", kind.subject.as_str());
@@ -28,7 +31,7 @@ pub async fn activate_model(
         let summary = format!("activated {} model {model_id} for {subject}", kind.name);
         let kind =
             event::Kind::ModelActivated(ModelActivated { model_id: model_id.to_owned(), kind: kind.name.to_owned() });
-        append.event(NewEvent { who, site_id: &site.id, subject_id, effective: None, summary, kind }).await?;
+        append.event(NewEvent { who, site_id: &site.id, subject_id, effective, summary, kind }).await?;
     }
     append.commit().await?;
     Ok(subject_id.to_owned())

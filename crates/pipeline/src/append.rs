@@ -63,9 +63,11 @@ impl Append {
     }
 
     /// Adds a batch without entries, and gives its position.
-    pub(crate) async fn empty_batch(context: &Context, shard: u32) -> store::Result<i64> {
-        let append = Self::of_shards(context, BTreeSet::from([shard])).await?;
-        let position = append.batches[&shard].position;
+    pub(crate) async fn empty_batch(context: &Context, shard: u32, is_backlog: bool) -> store::Result<i64> {
+        let mut append = Self::of_shards(context, BTreeSet::from([shard])).await?;
+        let batch = append.batches.get_mut(&shard).expect("every shard has a head");
+        batch.is_backlog = is_backlog;
+        let position = batch.position;
         append.write().await?;
         Ok(position)
     }

@@ -214,6 +214,18 @@ pub async fn chain_end(context: &Context, topic: Topic, site_id: &str) -> Result
     Ok((shelf.sequence, shelf.chain))
 }
 
+/// A subject's latest entry of one kind, as of the archive's checkpoint.
+pub async fn latest_of(
+    context: &Context,
+    topic: Topic,
+    site_id: &str,
+    kind: Kind,
+    subject_id: &str,
+) -> Result<Option<Entry>, tonic::Status> {
+    let shelf = crate::checkpointed_state::<Archive>(context, stage_name(topic), site_id).await?;
+    Ok(shelf.latest.get(&(kind as u32, subject_id.to_owned())).and_then(|encoded| Entry::decode(&encoded[..]).ok()))
+}
+
 /// The position up to which a site's records of a topic are in chunks.
 pub(crate) async fn filed_up_to(context: &Context, topic: Topic, site_id: &str) -> store::Result<i64> {
     let sql = "SELECT COALESCE(

@@ -63,7 +63,8 @@ impl StoredScan {
     }
 }
 
-/// Up to `most` scans of the query's gateway. Of several at one time, the last to arrive stands.
+/// About `most` scans, by time and then by gateway. Of a gateway's several at one time, the last to arrive stands.
+/// `most` must be no less than the number of gateways.
 pub async fn scans(context: &Context, query: &Query, most: usize) -> anyhow::Result<Window<StoredScan>> {
     let mut found = BTreeMap::new();
     let take = |entry: &Entry, times: &mut Range<Micros>| {
@@ -75,16 +76,12 @@ pub async fn scans(context: &Context, query: &Query, most: usize) -> anyhow::Res
             if !times.contains(&new.time()) {
                 continue;
             }
-            match found.entry(new.time()) {
+            match found.entry((new.time(), entry.subject_id.clone())) {
                 btree_map::Entry::Vacant(place) => _ = place.insert(new),
                 btree_map::Entry::Occupied(old) if old.get().is_repeated_by(&new) => {}
                 btree_map::Entry::Occupied(mut old) => _ = old.insert(new),
             }
-            if found.len() > most
-                && let Some((latest, _)) = found.pop_last()
-            {
-                times.end = latest;
-            }
+            keep_earliest(&mut found, most, times);
         }
         Ok(())
     };
@@ -102,17 +99,22 @@ pub async fn readings(context: &Context, query: &Query, most: usize) -> anyhow::
             return Ok(());
         }
         found.insert((entry.first_time, entry.subject_id.clone()), entry.payload.clone());
-        if found.len() > most
-            && let Some(((latest, _), _)) = found.pop_last()
-        {
-            times.end = latest;
-            found.split_off(&(latest, String::new()));
-        }
+        keep_earliest(&mut found, most, times);
         Ok(())
     };
     let end = visit(context, Topic::Readings, &[Kind::Reading, Kind::Restatement], query, take).await?;
     let records: Result<_, _> = found.into_values().map(Reading::decode).collect();
     Ok(Window { records: records.context("a stored reading is damaged")?, end })
+}
+
+/// Drops all of the latest time if there are too many, and ends the times there.
+fn keep_earliest<T>(found: &mut BTreeMap<(Micros, String), T>, most: usize, times: &mut Range<Micros>) {
+    if found.len() > most
+        && let Some(((latest, _), _)) = found.pop_last()
+    {
+        times.end = latest;
+        found.split_off(&(latest, String::new()));
+    }
 }
 
 /// The time from which retention has left all of a site's records of a topic, if it has removed any.

@@ -68,7 +68,7 @@ impl fmt::Display for SetAside {
 }
 
 /// One short line, which either database will store.
-pub(crate) fn cause_of(error: &anyhow::Error) -> String {
+pub fn cause_of(error: &anyhow::Error) -> String {
     let describe = |cause: &(dyn std::error::Error + 'static)| match cause.downcast_ref::<Status>() {
         Some(status) => status.message().to_owned(),
         None => cause.to_string(),

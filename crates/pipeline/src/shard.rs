@@ -6,13 +6,13 @@ use std::{
 };
 
 use anyhow::ensure;
-use domain::time::now;
+use domain::{Micros, time::now};
 use runtime::Context;
 use store::Transaction;
 use tokio::time::Instant;
 
 use crate::{
-    Batch, Commit, Demand, Entry, Kind, Output, SetAside, SiteState, Spec, Stage, Tick,
+    Batch, Commit, Demand, Entry, Kind, Output, STEP_RECORDS, SetAside, SiteState, Spec, Stage, Tick,
     catch_up::{Aside, Attempt, Step},
     checkpoint::Lease,
     schedule::Pending,
@@ -24,7 +24,7 @@ use crate::{
 /// takes a batch's outputs past it is set aside, and so gets its work done in steps.
 const MOST_OUTPUTS: usize = 200_000;
 const FEW_OUTPUTS: usize = 1024;
-/// Sites that are due for an attempt get about this long together.
+/// Sites that are due for an attempt get about this long together, and so do those with work of their own.
 const ATTEMPTS_FOR: Duration = Duration::from_millis(100);
 
 pub(crate) struct Shard<'a, S: Stage> {
@@ -39,6 +39,8 @@ pub(crate) struct Shard<'a, S: Stage> {
     aside: BTreeMap<String, Aside>,
     steps: Vec<Step<S::State>>,
     last_tick: Option<Tick>,
+    /// Of the sites that have work of their own.
+    work_due: HashMap<String, Micros>,
 }
 
 impl<'a, S: Stage> Shard<'a, S> {
@@ -56,6 +58,7 @@ impl<'a, S: Stage> Shard<'a, S> {
             aside: rows.into_iter().map(|row| (row.site_id.clone(), Aside::new(row, false))).collect(),
             steps: Vec::new(),
             last_tick: None,
+            work_due: HashMap::new(),
         };
         for stored in states {
             if shard.aside.contains_key(&stored.site_id) {
@@ -67,7 +70,7 @@ impl<'a, S: Stage> Shard<'a, S> {
                 Ok(SiteState { site, state: stored.decode::<S>()?, changed: false })
             };
             match own_failure(site_work::caught(load).await)? {
-                Ok(held) => _ = shard.sites.insert(stored.site_id, held),
+                Ok(held) => shard.admit(held),
                 Err(error) => shard.set_aside(&stored.site_id, &error),
             }
         }
@@ -82,6 +85,23 @@ impl<'a, S: Stage> Shard<'a, S> {
 
     pub fn next_attempt(&self) -> Option<Instant> {
         self.aside.values().map(|aside| aside.next_attempt).min()
+    }
+
+    pub fn next_work(&self) -> Option<Micros> {
+        self.work_due.values().copied().min()
+    }
+
+    fn admit(&mut self, held: SiteState<S::State>) {
+        let site_id = held.site.id.clone();
+        self.sites.insert(site_id.clone(), held);
+        self.note_work(&site_id, Micros::MIN);
+    }
+
+    fn note_work(&mut self, site_id: &str, earliest: Micros) {
+        match self.sites.get(site_id).and_then(|held| self.stage.work_due(&held.state)) {
+            Some(due) => _ = self.work_due.insert(site_id.to_owned(), due.max(earliest)),
+            None => _ = self.work_due.remove(site_id),
+        }
     }
 
     /// Drops what the site has done since the checkpoint, which is where it will catch up from.
@@ -100,6 +120,7 @@ impl<'a, S: Stage> Shard<'a, S> {
             may_discard: false,
         };
         self.sites.remove(site_id);
+        self.work_due.remove(site_id);
         self.aside.insert(site_id.to_owned(), Aside::new(row, true));
     }
 
@@ -145,6 +166,36 @@ impl<'a, S: Stage> Shard<'a, S> {
         }
         if was_applied || is_described_anew {
             mark_changed(held, &mut self.pending);
+            // A site that is waiting for its next step keeps its place in line.
+            let place = self.work_due.get(site_id).copied().filter(|due| *due <= made.arrived);
+            self.note_work(site_id, place.unwrap_or(Micros::MIN));
+        }
+        Ok(())
+    }
+
+    /// Lets the sites that have waited longest take a step of their own work. `made` gets the outputs.
+    pub async fn work(&mut self, made: &mut Batch) -> anyhow::Result<()> {
+        let began = Instant::now();
+        let due = self.work_due.iter().filter(|(_, due)| **due <= made.arrived);
+        let mut due: Vec<_> = due.map(|(site_id, due)| (*due, site_id.clone())).collect();
+        due.sort_unstable();
+        for (_, site_id) in due {
+            let held = self.sites.get_mut(&site_id).expect("only a site that is held has work");
+            let demand = &mut Demand::default();
+            let mut output = Output { site_id: &site_id, arrived: made.arrived, batch: made, demand };
+            match own_failure(site_work::caught(self.stage.work(&held.site, &mut held.state, &mut output)).await)? {
+                Ok(()) => {
+                    mark_changed(held, &mut self.pending);
+                    self.note_work(&site_id, made.arrived);
+                }
+                Err(error) => {
+                    made.remove_site(&site_id);
+                    self.set_aside(&site_id, &error);
+                }
+            }
+            if began.elapsed() > ATTEMPTS_FOR || made.entries.len() >= STEP_RECORDS / 2 {
+                break;
+            }
         }
         Ok(())
     }
@@ -255,7 +306,7 @@ impl<'a, S: Stage> Shard<'a, S> {
                 tracing::info!(stage = self.spec.name, site_id, "a site that was set aside has caught up");
                 aside.row.delete(tx).await?;
                 self.aside.remove(&site_id);
-                self.sites.insert(site_id, step.held);
+                self.admit(step.held);
             } else {
                 aside.advanced(&step);
             }

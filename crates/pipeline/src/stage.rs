@@ -7,7 +7,10 @@ use runtime::{AppliedSite, Context};
 use serde::{Serialize, de::DeserializeOwned};
 use store::Transaction;
 
-use crate::{Batch, Entry, Kind, Payload, Topic};
+use crate::{Batch, Entry, Kind, PIECE_WORK, Payload, Topic};
+
+/// A step of [`Stage::work`] reads no more than about this many.
+pub const STEP_RECORDS: usize = 2 * PIECE_WORK;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Spec {
@@ -78,6 +81,11 @@ impl Output<'_> {
         self.demand.rows += rows;
     }
 
+    /// That of the batch at hand.
+    pub fn position(&self) -> i64 {
+        self.batch.position
+    }
+
     /// When the hub took in the batch at hand. Unlike the clock, it is the same in a replay.
     pub fn arrived(&self) -> Micros {
         self.arrived
@@ -135,6 +143,21 @@ pub trait Stage: Send + Sync + 'static {
     /// The passing of time, for quiet sites too. Gives how soon to commit if the state has changed.
     fn tick(&self, _site: &AppliedSite, _state: &mut Self::State, _tick: Tick) -> Option<Commit> {
         None
+    }
+
+    /// When the site next has work of its own, such as a restatement. Only a stage with an output can have any.
+    fn work_due(&self, _state: &Self::State) -> Option<Micros> {
+        None
+    }
+
+    /// One bounded step of that work. It is committed before its outputs are published, so it may read history.
+    fn work(
+        &self,
+        _site: &AppliedSite,
+        _state: &mut Self::State,
+        _output: &mut Output<'_>,
+    ) -> impl Future<Output = anyhow::Result<()>> + Send {
+        async { Ok(()) }
     }
 
     /// Writes the stage's own rows in the checkpoint's transaction, so exactly once. It is given the sites that have

@@ -6,7 +6,10 @@ use std::{
 };
 
 use anyhow::Context as _;
-use domain::time::{SECOND, now};
+use domain::{
+    Micros,
+    time::{SECOND, now},
+};
 use opentelemetry::{
     KeyValue,
     metrics::{Counter, Histogram},
@@ -21,7 +24,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use crate::{
-    Append, Batch, Commit, Demand, Place, Progress, Spec, Stage, Tick,
+    Append, Batch, Commit, Demand, Lane, Place, Progress, STEP_RECORDS, Spec, Stage, Tick,
     batch::pack,
     catch_up::SKIPPED,
     checkpoint::Lease,
@@ -78,6 +81,12 @@ pub(crate) async fn work<S: Stage>(context: Context, stage: Arc<S>, shard: u32, 
     }
 }
 
+/// The wall clock may be set, so a far time is looked at again.
+fn instant_of(time: Micros) -> Instant {
+    let wait = Duration::from_micros(time.saturating_sub(now()).max(0) as u64);
+    Instant::now() + wait.min(CHECKPOINT_WITHIN)
+}
+
 struct Worker<'a, S: Stage> {
     context: &'a Context,
     spec: Spec,
@@ -89,8 +98,10 @@ struct Worker<'a, S: Stage> {
     /// Outputs that are published but not stored, and when they have to be.
     unstored: Vec<Batch>,
     store_by: Option<Instant>,
-    /// The position of an empty batch that is on its way, for sites that are set aside to catch up in.
+    /// The position of an empty batch that is on its way, for sites to catch up in or to do their own work in.
     awaited_opening: i64,
+    /// Paces that work. It is started when first needed.
+    lane: Option<Lane>,
 }
 
 impl<'a, S: Stage> Worker<'a, S> {
@@ -111,6 +122,7 @@ impl<'a, S: Stage> Worker<'a, S> {
             unstored: Vec::new(),
             store_by: None,
             awaited_opening: 0,
+            lane: None,
         })
     }
 
@@ -121,7 +133,9 @@ impl<'a, S: Stage> Worker<'a, S> {
         loop {
             let is_due = |due: Option<Instant>| due.is_some_and(|due| due <= Instant::now());
             let next_checkpoint = self.shard.pending.due(&self.spec);
-            let next_attempt = self.shard.next_attempt().filter(|_| self.at.position >= self.awaited_opening);
+            let may_open = self.at.position >= self.awaited_opening;
+            let next_attempt = self.shard.next_attempt().filter(|_| may_open);
+            let next_work = self.shard.next_work().filter(|_| may_open).map(instant_of);
             if is_due(next_checkpoint) || self.shard.must_commit() {
                 self.checkpoint(None).await?;
             } else if is_due(self.store_by) {
@@ -134,12 +148,25 @@ impl<'a, S: Stage> Worker<'a, S> {
                 head_at_last_tick = journal::head(&self.context.db, self.number).await?.position;
                 next_tick = self.spec.tick.map(|period| Instant::now() + period);
             } else if is_due(next_attempt) {
-                self.awaited_opening = Append::empty_batch(self.context, self.number).await?;
+                self.awaited_opening = Append::empty_batch(self.context, self.number, false).await?;
             } else {
-                let wake = [next_checkpoint, self.store_by, next_tick, next_attempt].into_iter().flatten().min();
+                let has_work = is_due(next_work);
+                let later_work = next_work.filter(|_| !has_work);
+                let wake =
+                    [next_checkpoint, self.store_by, next_tick, next_attempt, later_work].into_iter().flatten().min();
+                let turn = async {
+                    self.lane
+                        .get_or_insert_with(|| Lane::start(self.context, self.number))
+                        .wait_for_turn(STEP_RECORDS)
+                        .await
+                };
                 tokio::select! {
                     biased;
                     () = stop.cancelled() => break,
+                    turn = turn, if has_work => if let Some(turn) = turn {
+                        self.awaited_opening = Append::empty_batch(self.context, self.number, true).await?;
+                        turn.written_at(self.awaited_opening);
+                    },
                     batches = inputs.recv() => self.process(batches.context("the journal's reader ended")??).await?,
                     () = sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => {}
                 }
@@ -164,6 +191,7 @@ impl<'a, S: Stage> Worker<'a, S> {
         let is_opening = is_new && inputs[0].entries.is_empty();
         if is_opening {
             self.shard.catch_up(&mut made).await?;
+            self.shard.work(&mut made).await?;
         }
         drop(inputs);
         self.shard.pending.rows += demand.rows;

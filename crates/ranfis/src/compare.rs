@@ -41,6 +41,16 @@ impl Trial {
         Self { pairs: rows.map(pair).collect() }
     }
 
+    /// With the estimates in a unit that is `factor` times smaller.
+    pub fn scaled(mut self, factor: f64) -> Self {
+        for pair in &mut self.pairs {
+            pair.value *= factor;
+            pair.low *= factor;
+            pair.high *= factor;
+        }
+        self
+    }
+
     /// Trains on `early` and scores on `late`.
     pub fn of(method: &Method, early: &Recording, late: &Recording) -> Result<Self, Error> {
         let model = train(early, method, &|_| ())?;

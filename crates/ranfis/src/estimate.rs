@@ -66,6 +66,11 @@ impl Estimate {
         Self { value, low: value - margin, high: value + margin, quality, doubt }
     }
 
+    /// In a unit that is `factor` times smaller.
+    pub fn scaled(self, factor: f64) -> Self {
+        Self { value: self.value * factor, low: self.low * factor, high: self.high * factor, ..self }
+    }
+
     /// Whether the true concentration may be anywhere above the value.
     pub fn at_least(&self) -> bool {
         matches!(self.doubt, Some(Doubt::Saturated | Doubt::AboveRange))

@@ -28,7 +28,7 @@ pub use health::{Condition, Health, Status};
 pub use layout::{Array, Layout};
 pub use model::{Conditions, FORMAT, Method, Model, State, Upkeep, train};
 pub use paper::PaperSettings;
-pub use recalibrate::{HeldOut, Recalibration, Verdict, recalibrate};
+pub use recalibrate::{HeldOut, Recalibration, Rival, Verdict, recalibrate};
 pub use recording::Recording;
 pub use reference::{Alignment, LARGEST_OFFSET};
 pub use report::report;

@@ -1,7 +1,7 @@
 use std::fmt;
 
 use domain::{
-    Micros,
+    Measure, Micros,
     time::{DAY, MINUTE},
 };
 use modelfile::Format;
@@ -141,6 +141,9 @@ pub struct Model {
     pub held_out: Scores,
     /// Whether it is meant for other modules of the type that it was trained on.
     pub is_shared: bool,
+    /// That of its reference. A model that states none has that of the point that it is first given to.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub measure: Option<Measure>,
     engine: Engine,
 }
 
@@ -157,7 +160,7 @@ pub fn train(recording: &Recording, method: &Method, progress: Progress) -> Resu
             (Engine::Paper(Box::new(model)), scores)
         }
     };
-    Ok(Model { layout, conditions, held_out, is_shared: false, engine })
+    Ok(Model { layout, conditions, held_out, is_shared: false, measure: None, engine })
 }
 
 impl fmt::Display for Model {
@@ -167,7 +170,8 @@ impl fmt::Display for Model {
         let [low, high, rmse] = [self.conditions.range[0], self.conditions.range[1], scores.rmse].map(chart::number);
         write!(out, "{} with {rules} rule{} on {sensors} sensor{}, ", self.method(), plural(rules), plural(sensors))?;
         out.write_str(if self.is_shared { "shared, " } else { "" })?;
-        write!(out, "calibrated from {low} to {high}; held-out RMSE {rmse} over {} rows", scores.rows)
+        let unit = self.measure.map(|measure| format!(" {}", measure.label())).unwrap_or_default();
+        write!(out, "calibrated from {low} to {high}{unit}; held-out RMSE {rmse} over {} rows", scores.rows)
     }
 }
 

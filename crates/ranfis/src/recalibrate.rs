@@ -39,6 +39,14 @@ impl Verdict {
     }
 }
 
+/// The model in force.
+pub struct Rival<'a> {
+    pub model: &'a Model,
+    pub state: State,
+    /// What turns its values into the unit of the visit's reference.
+    pub factor: f64,
+}
+
 pub struct Recalibration {
     pub candidate: Model,
     /// How many visits it learnt from.
@@ -67,11 +75,7 @@ impl fmt::Display for Recalibration {
 }
 
 /// Compares on the last part of `visit`, and then trains the candidate on all of it.
-pub fn recalibrate(
-    visit: &Recording,
-    earlier: &[Recording],
-    active: Option<(&Model, State)>,
-) -> Result<Recalibration, Error> {
+pub fn recalibrate(visit: &Recording, earlier: &[Recording], active: Option<Rival>) -> Result<Recalibration, Error> {
     let layout = visit.layout();
     let (early, late) = visit.split(TRAINING_SHARE);
     let earlier: Vec<_> = earlier.iter().map(|recording| recording.narrowed(layout.clone())).collect();
@@ -92,21 +96,23 @@ pub fn recalibrate(
         None => (alone?, 1, train(visit, &Method::Auto, &|_| ())?),
     };
 
-    let rival = active.and_then(|(model, state)| Some((model, HeldOut::of(&Trial::run(model, state, &early, &late))?)));
+    // The top of its range, and how it does.
+    let rival = active.and_then(|Rival { model, state, factor }| {
+        let trial = Trial::run(model, state, &early, &late).scaled(factor);
+        Some((model.conditions.range[1] * factor, HeldOut::of(&trial)?))
+    });
     let verdict = match rival {
         None => Verdict::First,
         Some((_, rival)) if 2 * rival.scores.rows < held_out.scores.rows => Verdict::Better,
         Some((_, rival)) if held_out.scores.rmse > BETTER * rival.scores.rmse => Verdict::NoBetter,
-        Some((model, rival))
-            if rival.coverage >= BORNE_OUT && 2.0 * candidate.conditions.range[1] < model.conditions.range[1] =>
-        {
+        Some((top, rival)) if rival.coverage >= BORNE_OUT && 2.0 * candidate.conditions.range[1] < top => {
             Verdict::Narrower
         }
         Some(_) => Verdict::Better,
     };
     let highest = late.targets.iter().map(|target| target.value).fold(f64::MIN, f64::max);
-    let confirms_active = rival.is_some_and(|(model, rival)| {
-        verdict == Verdict::NoBetter && rival.coverage >= BORNE_OUT && highest >= 0.2 * model.conditions.range[1]
+    let confirms_active = rival.is_some_and(|(top, rival)| {
+        verdict == Verdict::NoBetter && rival.coverage >= BORNE_OUT && highest >= 0.2 * top
     });
     Ok(Recalibration {
         candidate,

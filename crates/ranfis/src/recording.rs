@@ -63,6 +63,13 @@ impl Recording {
         Self::new(layout, times, &values, reference.first().map_or(&[], Vec::as_slice))
     }
 
+    /// Puts the reference in a unit that is `factor` times smaller.
+    pub fn scale_reference(&mut self, factor: f64) {
+        for target in &mut self.targets {
+            target.value *= factor;
+        }
+    }
+
     pub fn layout(&self) -> &Layout {
         &self.layout
     }

@@ -31,7 +31,7 @@ impl Peer {
         Self::Historian,
     ];
 
-    pub fn name(self) -> &'static str {
+    pub const fn name(self) -> &'static str {
         ["hub", "calibration", "filter-lifecycle", "surrogate-predictor", "optimizer", "historian"][self as usize]
     }
 

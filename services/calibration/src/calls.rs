@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use api::{
     request::{self, invalid, past},
@@ -11,11 +11,12 @@ use domain::{
 };
 use pipeline::NewEvent;
 use ranfis::Check;
+use readings::{Fitted, Setup, Timeline, Upkeep};
 use runtime::{Action, AppliedSite, Caller, Context};
 use tokio::sync::Semaphore;
 use tonic::{Request, Response, Status};
 
-use crate::{calibrator::Deed, channels, point::Active, stage::point_state, visit};
+use crate::{channels, events, reader::Record, stage, visit};
 
 /// Each holds a visit's scans in memory and keeps the cores busy for seconds.
 const TRAININGS_AT_ONCE: usize = 2;
@@ -44,6 +45,21 @@ impl<'a> Call<'a> {
     ) -> Result<Self, Status> {
         let point = site.point(site.resolve(Subject::Point, point_id)?).expect("the ID was resolved");
         Ok(Self { context, caller, site, point })
+    }
+
+    pub fn subject(&self) -> events::Subject<'a> {
+        events::Subject { context: self.context, site_id: &self.site.id, point_id: &self.point.id }
+    }
+
+    /// All that is recorded of the point, and the model that this puts in force at `time`.
+    pub async fn in_force(&self, time: Micros) -> Result<(Timeline, Option<Fitted>), Status> {
+        let timeline = self.subject().timeline(i64::MAX).await?;
+        let record = Record { subject: self.subject(), timeline: &timeline, held_revision: self.site.revision };
+        let fitted = match timeline.in_force(time).model_id {
+            Some(model_id) if self.point.analyser.is_none() => Some(record.fit(self.point, &model_id).await?),
+            _ => None,
+        };
+        Ok((timeline, fitted))
     }
 
     pub fn event(&self, effective: Micros, summary: String, kind: event::Kind) -> NewEvent<'a> {
@@ -88,21 +104,21 @@ impl CalibrationService for Calls {
         if !(1..=LONGEST_CHECK).contains(&(end - start)) {
             return Err(invalid("a check must end after it begins, and within six hours"));
         }
-        let active = point_state(call.context, call.site, call.point).await?.active;
-        let Some(Active { mut state, fitted: Some(fitted), .. }) = active else {
+        let (timeline, Some(fitted)) = call.in_force(end).await? else {
             return Err(cannot(format_args!("point {} has no calibration to correct", call.point.id)));
         };
 
         let (_, scans) =
             channels::stored_scans(call.context, call.site, call.point, &fitted.layout, start..end).await?;
         let steady = Check::of_scans(end, concentration, fitted.layout.width(), &scans).map_err(cannot)?.values;
-        let values =
+        let values: BTreeMap<_, _> =
             fitted.layout.channels().map(str::to_owned).zip(steady).filter(|value| value.1.is_finite()).collect();
-        let deed = Deed::Checked { concentration, values };
-        let outcome = fitted.apply(&mut state, end, &deed).map_err(cannot)?;
-        let (Some(outcome), Deed::Checked { values, .. }) = (outcome, deed) else {
-            unreachable!("a check has an outcome")
-        };
+        let mut engine = stage::engine_of(call.subject()).await?;
+        engine.enter(&timeline, &Setup { model: Some(fitted.clone()), ..Setup::default() }, end);
+        let mut calibrator = engine.calibrator.expect("a model was entered");
+        let checked = Upkeep::Checked { concentration, measure: call.point.measure(), values: values.clone() };
+        let outcome = fitted.apply(&mut calibrator.state, end, &checked).map_err(cannot)?;
+        let outcome = outcome.expect("a check has an outcome");
 
         let gas = if concentration == 0.0 {
             "zero gas".to_owned()
@@ -132,7 +148,7 @@ impl CalibrationService for Calls {
         let allowed = self.context.authorize(&request, Action::Operate, &asked.site_id).await?;
         let call = Call::new(&self.context, &allowed, &asked.point_id)?;
         let time = past("time", asked.time)?;
-        let fitted = point_state(call.context, call.site, call.point).await?.active.and_then(|active| active.fitted);
+        let (_, fitted) = call.in_force(time).await?;
         let layout = channels::layout_of(call.point, fitted.as_ref().map(|fitted| &fitted.model.layout));
         if let Some(unknown) = asked.channels.iter().find(|channel| !layout.sensors().any(|sensor| sensor == *channel))
         {

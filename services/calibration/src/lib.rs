@@ -1,20 +1,33 @@
-//! Scans to readings and sensor health, and the calls that keep a calibration right.
+//! Scans to readings and sensor health, and the calls that keep a calibration right and put the past right.
 
-mod calibrator;
 mod calls;
 mod channels;
-mod operation;
+mod corrections;
+mod dirty;
+mod events;
 mod point;
+mod preview;
+mod published;
+mod reader;
+mod replay;
+mod restate;
+mod snapshots;
 mod stage;
+mod stored;
 mod visit;
 
-use api::v1::calibration_service_server::{CalibrationServiceServer, SERVICE_NAME};
-use domain::site::Subject;
+use std::time::Duration;
+
+use api::v1::{
+    calibration_service_server::{self, CalibrationServiceServer},
+    correction_service_server::{self, CorrectionServiceServer},
+};
+use domain::{site::Subject, time::now};
 use ranfis::Model;
 use runtime::{Context, ModelKind, Routes};
 
 /// The gRPC services that the hub passes on to this one.
-pub const GRPC_SERVICES: &[&str] = &[SERVICE_NAME];
+pub const GRPC_SERVICES: &[&str] = &[calibration_service_server::SERVICE_NAME, correction_service_server::SERVICE_NAME];
 
 pub const MODELS: ModelKind = ModelKind {
     name: ranfis::FORMAT.kind,
@@ -27,8 +40,18 @@ pub const MODELS: ModelKind = ModelKind {
 };
 
 pub async fn start(context: &Context, routes: &mut Routes) -> anyhow::Result<()> {
+    let kept = runtime::kept_for("scans", runtime::USUAL_KEPT_DAYS)?;
+    const EXPIRY: &str = "expire snapshots";
+    const DAILY: Duration = Duration::from_secs(24 * 3600);
+    context.every(EXPIRY, DAILY, move |context| async move {
+        if context.has_turn(EXPIRY, DAILY).await? {
+            snapshots::expire(&context.db, now() - kept).await?;
+        }
+        Ok(())
+    });
     pipeline::run(context, stage::Calibration(context.clone()));
     let calls = CalibrationServiceServer::new(calls::Calls::new(context.clone()));
     routes.add_service(calls.max_decoding_message_size(api::MAX_FILE_MESSAGE_BYTES));
+    routes.add_service(CorrectionServiceServer::new(corrections::Corrections::new(context.clone())));
     Ok(())
 }

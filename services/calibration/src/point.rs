@@ -1,197 +1,261 @@
-//! One point's part of the stage: its scans in, its readings, health and conditions out.
+//! One point's part of the stage. Scans at its frontier become readings at once; all else marks a span as dirty.
 
-use api::Places;
-use api::v1::{
-    self, ClockQuality, Condition, ConditionKind, PointHealth, Reading, ScanRun, SensorHealth, SensorStatus,
+use std::ops::{Range, RangeInclusive};
+
+use api::{
+    micros,
+    v1::{ConditionKind, Event, ScanRun},
 };
-use domain::{Micros, Quality, Site, site::Point};
-use pipeline::Output;
-use ranfis::{Doubt, Estimate, Health, Status};
+use domain::{
+    Micros,
+    time::{CLOCK_SET, MINUTE, timestamp},
+};
+use pipeline::{
+    Commit, Output, Topic,
+    archive::{self, CLOCK_TOLERANCE},
+};
+use ranfis::Estimate;
+use readings::{Engine, Setup, Timeline};
 use serde::{Deserialize, Serialize};
+use store::params;
+use tonic::Status;
 
 use crate::{
-    calibrator::{self, Deed, Fitted, Logbook},
-    operation::{Operation, Source},
+    dirty::{Dirty, DirtySpan},
+    events::Subject,
+    published::{Finding, Published, condition},
+    reader::{Reader, Record},
+    replay::{Replay, hours_around, restatement},
+    snapshots::Snapshots,
 };
 
-/// There is gas when even the interval's lower end is above this share of the calibrated range.
-const GAS_SHARE: f64 = 0.02;
-/// The same for an analyser, in the point's unit.
-const GAS_BY_ANALYSER: f64 = 1.0;
-/// Pure gas, in ppb. Sums of larger values could overflow.
-const LARGEST_CONCENTRATION: f64 = 1e9;
+/// A wrong clock is reported no more often than this.
+const COMPLAIN_EVERY: Micros = 10 * MINUTE;
 
-#[derive(Serialize, Deserialize)]
-pub struct Active {
-    pub model_id: String,
-    pub state: ranfis::State,
-    /// Loaded again after a restart, and after a change to the description.
-    #[serde(skip)]
-    pub fitted: Option<Fitted>,
+#[derive(Default)]
+pub struct PointState {
+    pub engine: Engine,
+    pub published: Published,
+    pub course: Course,
+    /// Read from the events when first needed.
+    pub timeline: Option<Timeline>,
+    pub reader: Reader,
+    pub snapshots: Snapshots,
+    /// Its row in `restatements` is to be written.
+    pub has_news: bool,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-pub struct PointState {
-    pub active: Option<Active>,
-    pub logbook: Logbook,
-    pub operation: Operation,
-    /// What was last published.
-    health: Vec<Health>,
-    failed: Vec<String>,
-    is_out_of_range: bool,
-    is_old: bool,
+/// Where a point stands with its scans and events.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Course {
+    /// `None` for a state from 0.1.0, or one that was given up.
+    pub last_event_id: Option<i64>,
+    /// The time of the latest scan that has been taken.
+    pub frontier: Option<Micros>,
+    /// That of the earliest scan that is dated in the future.
+    pub waiting: Option<Micros>,
+    /// First scans that were taken for strays. Later ones near them may clear them.
+    pub strays: Option<Range<Micros>>,
+    pub dirty: Dirty,
+    pub replay: Option<Box<Replay>>,
+    /// The journal's position at which readings were last restated.
+    pub restated_at: i64,
+    /// Why the last replay failed.
+    pub failure: Option<String>,
+    complained: Micros,
+}
+
+/// Where a record is being applied.
+#[derive(Clone, Copy)]
+pub struct At<'a> {
+    pub subject: Subject<'a>,
+    pub held_revision: i64,
+    /// In the journal.
+    pub position: i64,
+}
+
+impl<'a> At<'a> {
+    pub fn record(self, timeline: &'a Timeline) -> Record<'a> {
+        Record { subject: self.subject, timeline, held_revision: self.held_revision }
+    }
+}
+
+impl Course {
+    pub fn of_new_point(last_event_id: i64) -> Self {
+        Self { last_event_id: Some(last_event_id), ..Self::default() }
+    }
+
+    /// A replay that has passed the span's start must go back.
+    pub fn make_way_for(&mut self, span: &DirtySpan, now: Micros) {
+        if let Some(replay) = self.replay.take_if(|replay| span.times.start < replay.reached) {
+            self.dirty.add_when_quiet(replay.rest(), now);
+        }
+    }
+
+    pub fn note_strays(&mut self, strays: &RangeInclusive<Micros>) {
+        let known = self.strays.clone().unwrap_or(*strays.start()..*strays.end());
+        self.strays = Some(known.start.min(*strays.start())..known.end.max(*strays.end()));
+    }
 }
 
 impl PointState {
-    pub fn activate(&mut self, model_id: String, fitted: Fitted) {
-        self.active = Some(Active { model_id, state: fitted.start(&self.logbook), fitted: Some(fitted) });
-        self.health.clear();
-    }
-
-    pub fn record(&mut self, time: Micros, deed: Deed) {
-        if let Some(Active { state, fitted: Some(fitted), .. }) = &mut self.active {
-            // The call tried it on this model. One activated since may refuse it, and is then left as it is.
-            _ = fitted.apply(state, time, &deed);
+    /// Reads the timeline as it stood just before the record at hand.
+    pub async fn load(&mut self, at: At<'_>, event_id: Option<i64>, arrived: Micros) -> Result<(), Status> {
+        if self.course.last_event_id.is_none() {
+            self.take_over(at, event_id, arrived).await?;
         }
-        self.logbook.add(time, deed);
+        if self.timeline.is_none() {
+            self.timeline = Some(at.subject.timeline(self.course.last_event_id.unwrap_or(0)).await?);
+        }
+        Ok(())
     }
 
-    pub fn take(&mut self, site: &Site, point: &Point, run: &ScanRun, output: &mut Output) {
-        let places = match (&point.analyser, self.active.as_ref().and_then(|active| active.fitted.as_ref())) {
-            (Some(channel), _) => Places::new(run, [channel.as_str()]),
-            (None, fitted) => Places::new(run, fitted.iter().flat_map(|fitted| fitted.layout.channels())),
+    /// Finds out where a state stands that does not say so.
+    async fn take_over(&mut self, at: At<'_>, event_id: Option<i64>, arrived: Micros) -> Result<(), Status> {
+        let Subject { context, site_id, point_id } = at.subject;
+        let sql = "SELECT MAX(event_id) FROM events WHERE site_id = $1 AND subject_id IN ('', $2) AND recorded < $3";
+        let last_event_id = match event_id {
+            Some(event_id) => Some(event_id - 1),
+            None => context.db.fetch_one(sql, params![site_id, point_id, arrived]).await?,
         };
-        let (source, mut values) = (Source::new(point, run), Vec::new());
-        let mut reading =
-            Reading { point_id: point.id.clone(), unit: point.unit.label(&point.solvent), ..Default::default() };
-        for scan in &run.scans {
-            values.clear();
-            values.extend(places.values(scan));
-            reading.time = scan.time;
-            let has_gas = self.measure(point, &values, &mut reading, output);
-            if scan.clock() == ClockQuality::Unset && reading.value.is_some() {
-                describe(&mut reading, Quality::Uncertain, "the gateway's clock is not set");
+        let latest = archive::latest_of(context, Topic::Readings, site_id, pipeline::Kind::Reading, point_id).await?;
+        let latest = latest.filter(|entry| entry.cursor().position < at.position).map(|entry| entry.last_time);
+        self.course.frontier = latest.filter(|time| (CLOCK_SET..arrived + CLOCK_TOLERANCE).contains(time));
+        self.engine.watch.last = self.course.frontier;
+        self.course.last_event_id = Some(last_event_id.unwrap_or(0));
+        Ok(())
+    }
+
+    pub async fn take_event(&mut self, at: At<'_>, event: &Event, output: &mut Output<'_>) -> Result<(), Status> {
+        self.load(at, Some(event.event_id), output.arrived()).await?;
+        if self.course.last_event_id >= Some(event.event_id) {
+            return Ok(());
+        }
+        let timeline = self.timeline.as_mut().expect("it was just loaded");
+        let reach = at.subject.enter(timeline, event).await?;
+        self.course.last_event_id = Some(event.event_id);
+        self.reader = Reader::default();
+        let read_until = self.course.frontier.max(self.course.replay.as_ref().map(|replay| replay.next));
+        if let Some(times) = reach.filter(|times| Some(times.start) <= read_until) {
+            let span = DirtySpan::new(times, &format!("{} {}", event.who, event.summary));
+            self.course.make_way_for(&span, output.arrived());
+            self.course.dirty.add_at_once(span, output.arrived());
+            self.has_news = true;
+        }
+        Ok(())
+    }
+
+    pub async fn take_run(&mut self, at: At<'_>, run: &ScanRun, output: &mut Output<'_>) -> Result<(), Status> {
+        self.load(at, None, output.arrived()).await?;
+        let snapshots_before = self.snapshots.unsaved();
+        for (index, scan) in run.scans.iter().enumerate() {
+            let time = micros(scan.time);
+            let record = at.record(self.timeline.as_ref().expect("it was just loaded"));
+            if self.reader.find(record, run, time).await?.is_none() {
+                continue;
             }
-            let (state, state_source) = self.operation.step(site, point, &source, scan, has_gas);
-            reading.set_state(state.into());
-            reading.set_state_source(state_source.into());
-            output.emit(&reading);
-        }
-    }
-
-    /// Fills in the value and its quality, and says whether there is gas.
-    fn measure(&mut self, point: &Point, values: &[f64], reading: &mut Reading, output: &mut Output) -> bool {
-        let present = |value: f64| value.is_finite().then_some(value);
-        if point.analyser.is_some() {
-            reading.value = Some(values[0]).filter(|value| value.abs() <= LARGEST_CONCENTRATION);
-            match reading.value {
-                Some(_) => describe(reading, Quality::Good, ""),
-                None if values[0].is_nan() => describe(reading, Quality::Bad, "no signal from the analyser"),
-                None => describe(reading, Quality::Bad, "the analyser's value is impossible"),
+            let replay = self.course.replay.as_mut();
+            if time < CLOCK_SET || time > output.arrived() + CLOCK_TOLERANCE {
+                self.put_off(at, time, output);
+            } else if Some(time) <= self.course.frontier || replay.as_ref().is_some_and(|replay| time < replay.next) {
+                self.take_late(at, time, run.imported, output);
+            } else if let Some(replay) = replay.filter(|replay| replay.withdrawn_until > Some(time)) {
+                // The replay is part of the way through this very hour, and will come to the scan.
+                replay.span.times.end = Micros::MAX;
+                self.course.frontier = Some(time);
+            } else {
+                self.take_next(at, run, index, output).await?;
             }
-            return reading.value.is_some_and(|value| value > GAS_BY_ANALYSER);
         }
-        let Some(Active { model_id, state, fitted: Some(fitted) }) = &mut self.active else {
-            describe(reading, Quality::Bad, "not calibrated yet");
-            return false;
-        };
-        let time = api::micros(reading.time);
-        state.upkeep = calibrator::upkeep(point);
-        let estimate = fitted.model.step(state, time, values);
-        [reading.value, reading.low, reading.high] = [estimate.value, estimate.low, estimate.high].map(present);
-        reading.at_least = estimate.at_least();
-        reading.model_id.clone_from(model_id);
-        describe(reading, estimate.quality, estimate.reason());
-        let has_gas = estimate.low > GAS_SHARE * fitted.model.conditions.range[1];
-        self.publish_health(point, time, output);
-        self.publish_doubts(point, time, &estimate, output);
-        has_gas
+        output.add_rows(self.snapshots.unsaved() - snapshots_before);
+        Ok(())
     }
 
-    fn publish_health(&mut self, point: &Point, time: Micros, output: &mut Output) {
-        let Some(Active { state, fitted: Some(fitted), .. }) = &self.active else { return };
-        if state.health().eq(self.health.iter().copied()) {
-            return;
-        }
-        self.health = state.health().collect();
-        let names =
-            fitted.layout.arrays.iter().flat_map(|array| array.channels.iter().map(move |channel| (array, channel)));
-        let sensors = names.zip(&self.health).filter(|((_, channel), _)| !crate::channels::is_absent(channel));
-        let sensors = sensors.map(|((array, channel), health)| SensorHealth {
-            sensor: channel.clone(),
-            array: array.name.clone(),
-            status: wire_status(health.condition.status()).into(),
-            reason: health.condition.reason().to_owned(),
-            since_time: health.since.and_then(api::timestamp),
-        });
-        let health = PointHealth { point_id: point.id.clone(), time: api::timestamp(time), sensors: sensors.collect() };
-
-        let needs_a_person = |sensor: &&SensorHealth| {
-            matches!(sensor.status(), SensorStatus::Failure | SensorStatus::MaintenanceRequired)
+    fn put_off(&mut self, at: At<'_>, time: Micros, output: &mut Output<'_>) {
+        let fate = if time < CLOCK_SET {
+            "enters no result"
+        } else {
+            self.course.waiting = Some(self.course.waiting.unwrap_or(time).min(time));
+            "waits for its time"
         };
-        let failed: Vec<_> = health.sensors.iter().filter(needs_a_person).collect();
-        for name in self.failed.iter().filter(|name| !failed.iter().any(|sensor| sensor.sensor == **name)) {
-            let message = format!("{name} works again");
-            output.emit(&Condition {
-                part: name.clone(),
-                ..condition(ConditionKind::SensorFailed, point, time, false, message)
-            });
+        let now = output.arrived();
+        if now - self.course.complained >= COMPLAIN_EVERY {
+            self.course.complained = now;
+            let message = format!("check the gateway's clock: a scan dated {:.0} {fate}", timestamp(time));
+            output.emit(&condition(ConditionKind::ClockWrong, at.subject.point_id, now, true, message));
         }
-        for sensor in failed.iter().filter(|sensor| !self.failed.contains(&sensor.sensor)) {
-            let message = format!("sensor {}: {}", sensor.sensor, sensor.reason);
-            output.emit(&Condition {
-                part: sensor.sensor.clone(),
-                ..condition(ConditionKind::SensorFailed, point, time, true, message)
-            });
-        }
-        self.failed = failed.iter().map(|sensor| sensor.sensor.clone()).collect();
-        output.emit(&health);
     }
 
-    fn publish_doubts(&mut self, point: &Point, time: Micros, estimate: &Estimate, output: &mut Output) {
-        let mut change = |was: &mut bool, is: bool, kind| {
-            if std::mem::replace(was, is) != is {
-                let message = format!(
-                    "point {}: {}",
-                    point.id,
-                    if is { estimate.reason() } else { "readings are in order again" }
-                );
-                output.emit(&condition(kind, point, time, is, message));
-            }
-        };
-        if estimate.quality != Quality::Bad {
-            change(&mut self.is_out_of_range, estimate.at_least(), ConditionKind::CalibrationOutOfRange);
+    fn take_late(&mut self, at: At<'_>, time: Micros, is_imported: bool, output: &mut Output<'_>) {
+        let mut span = DirtySpan::of_late_scans(time..time + 1, is_imported);
+        match self.course.strays.take() {
+            // Whether they are strays depends on the scans that follow them.
+            Some(strays) => span.times.start = strays.start.min(time),
+            None => span.scans_since = Some(at.position),
         }
-        // A weightier doubt may hide these, so only a good value ends them.
-        let needs_a_check = matches!(estimate.doubt, Some(Doubt::CheckOverdue | Doubt::LostGain | Doubt::Unverified));
-        if needs_a_check || estimate.quality == Quality::Good {
-            change(&mut self.is_old, needs_a_check, ConditionKind::CalibrationOld);
+        self.mark_dirty(span, output);
+    }
+
+    fn mark_dirty(&mut self, span: DirtySpan, output: &mut Output<'_>) {
+        self.course.make_way_for(&span, output.arrived());
+        if self.course.dirty.first().is_none_or(|first| span.times.start < first.times.start) {
+            self.has_news = true;
+            output.commit(Commit::Soon);
         }
+        self.course.dirty.add_when_quiet(span, output.arrived());
+    }
+
+    async fn take_next(
+        &mut self,
+        at: At<'_>,
+        run: &ScanRun,
+        index: usize,
+        output: &mut Output<'_>,
+    ) -> Result<(), Status> {
+        let scan = &run.scans[index];
+        let time = micros(scan.time);
+        let record = at.record(self.timeline.as_ref().expect("it is loaded before any scan"));
+        if let Some(strays) = record.strays_before(&self.engine, time) {
+            let cause = DirtySpan::new(time..time, "scans dated by a wrong clock");
+            output.emit(&restatement(at.subject.point_id, hours_around(&strays), &cause));
+            self.course.note_strays(&strays);
+            self.engine = Engine::default();
+            self.reader = Reader::default();
+        }
+        if Snapshots::is_due(&self.engine, time) {
+            self.snapshots.take(&self.engine, time);
+        }
+        let second = run.scans.get(index + 1).map(|second| micros(second.time)).filter(|second| *second > time);
+        let first = self.engine.watch.last.filter(|_| self.engine.awaits_period());
+        if let (None, Some(second)) = (self.engine.watch.last, second) {
+            self.engine.expect_step(second - time);
+        }
+
+        let stretch = self.reader.find(record, run, time).await?.expect("the scan was found to be the point's");
+        let made = stretch.read(record, &mut self.engine, run, scan).await?;
+        output.emit(made.reading);
+        publish(&mut self.published, at, &self.engine, made.setup, made.estimate, output);
+        self.course.frontier = Some(time);
+
+        // The first reading of a slow source stands for a period that only the second has shown.
+        if let Some(first) = first.filter(|_| self.engine.period() > Some(0)) {
+            self.mark_dirty(DirtySpan::new(first..time, "the source's period became known"), output);
+        }
+        Ok(())
     }
 }
 
-fn describe(reading: &mut Reading, quality: Quality, reason: &str) {
-    reading.set_quality(v1::Quality::from(quality));
-    reason.clone_into(&mut reading.reason);
-}
-
-fn condition(kind: ConditionKind, point: &Point, time: Micros, active: bool, message: String) -> Condition {
-    Condition {
-        kind: kind.into(),
-        subject_id: point.id.clone(),
-        part: String::new(),
-        time: api::timestamp(time),
-        active,
-        message,
-    }
-}
-
-fn wire_status(status: Status) -> SensorStatus {
-    match status {
-        Status::Ok => SensorStatus::Ok,
-        Status::MaintenanceRequired => SensorStatus::MaintenanceRequired,
-        Status::OutOfSpecification => SensorStatus::OutOfSpecification,
-        Status::FunctionCheck => SensorStatus::FunctionCheck,
-        Status::Failure => SensorStatus::Failure,
+/// Says what has changed about the sensors with the engine's latest scan.
+pub fn publish(
+    published: &mut Published,
+    at: At<'_>,
+    engine: &Engine,
+    setup: &Setup,
+    estimate: Option<Estimate>,
+    output: &mut Output<'_>,
+) {
+    if let (Some(calibrator), Some(fitted), Some(time)) = (&engine.calibrator, &setup.model, engine.watch.last) {
+        let estimate = estimate.filter(|_| !setup.is_maintenance && setup.exclusion.is_none());
+        published.update(Finding { point_id: at.subject.point_id, time, calibrator, fitted, estimate }, output);
     }
 }

@@ -1,25 +1,30 @@
-use api::{
-    Message,
-    v1::{Event, ScanRun, event},
-};
-use domain::site::Point;
-use pipeline::{BySubject, Entry, Kind, Output, Record, Spec, Stage, Topic};
-use runtime::{AppliedSite, Context};
-use store::params;
-use tonic::{Code, Status};
+use api::v1::{Event, event};
+use domain::Micros;
+use pipeline::{Entry, Kind, Output, Record, Restating, SiteState, Spec, Stage, Topic};
+use readings::Engine;
+use runtime::{AppliedSite, Context, Peer};
+use store::Transaction;
+use tonic::Status;
 
 use crate::{
-    MODELS,
-    calibrator::{Deed, Fitted},
-    channels::gateway_of,
-    point::PointState,
+    events::Subject,
+    point::{At, Course, PointState},
+    stored::Points,
 };
 
-const NAME: &str = "calibration";
+pub const NAME: &str = Peer::Calibration.name();
 
 pub struct Calibration(pub Context);
 
-type Points = BySubject<PointState>;
+impl Calibration {
+    fn at<'a>(&'a self, site: &'a AppliedSite, point_id: &'a str, position: i64) -> At<'a> {
+        At {
+            subject: Subject { context: &self.0, site_id: &site.id, point_id },
+            held_revision: site.revision,
+            position,
+        }
+    }
+}
 
 impl Stage for Calibration {
     type State = Points;
@@ -31,100 +36,84 @@ impl Stage for Calibration {
     async fn apply(
         &self,
         site: &AppliedSite,
-        points: &mut Points,
+        Points(points): &mut Points,
         entry: &Entry,
         output: &mut Output<'_>,
     ) -> anyhow::Result<()> {
-        match entry.record()? {
-            Record::ScanRun(run) => self.take_run(site, points, &run, output).await?,
-            Record::Event(event) => self.take_event(site, points, event).await?,
-            _ => {}
+        let record = entry.record()?;
+        for point in &site.points {
+            if !points.contains_key(&point.id) {
+                let mut state = PointState::default();
+                if let Record::Event(Event { event_id, kind: Some(event::Kind::SiteApplied(_)), .. }) = record {
+                    state.course = Course::of_new_point(event_id - 1);
+                }
+                points.insert(point.id.clone(), Box::new(state));
+            }
+        }
+        // Points that have left the description stay, as scans of their time may yet come.
+        for (point_id, state) in points {
+            let at = self.at(site, point_id, entry.cursor().position);
+            match &record {
+                Record::ScanRun(run) => state.take_run(at, run, output).await?,
+                Record::Event(event) if event.subject_id.is_empty() || event.subject_id == *point_id => {
+                    state.take_event(at, event, output).await?;
+                }
+                _ => {}
+            }
         }
         Ok(())
     }
 
-    /// The site's events say which models are in force, and what has been done to the sensors.
-    async fn start_over(&self, context: &Context, site: &AppliedSite) -> anyhow::Result<Points> {
-        let mut points = Points::new();
-        let sql = "SELECT message FROM events WHERE site_id = $1 AND subject_id = $2 ORDER BY event_id";
-        for point in &site.points {
-            for message in context.db.fetch::<Vec<u8>>(sql, params![&site.id, &point.id]).await? {
-                match self.take_event(site, &mut points, Event::decode(&*message)?).await {
-                    // A model that cannot be read any more may have been replaced by one that can.
-                    Err(refusal) if refusal.code() == Code::FailedPrecondition => {}
-                    result => result?,
-                }
-            }
-        }
-        Ok(points)
+    fn work_due(&self, Points(points): &Points) -> Option<Micros> {
+        points.values().filter_map(|point| point.work_due()).min()
     }
-}
 
-impl Calibration {
-    async fn take_run(
+    async fn work(
         &self,
         site: &AppliedSite,
-        points: &mut Points,
-        run: &ScanRun,
+        Points(points): &mut Points,
         output: &mut Output<'_>,
-    ) -> Result<(), Status> {
-        for point in site.points.iter().filter(|point| gateway_of(site, point) == run.gateway_id) {
-            let state = points.entry(point.id.clone()).or_default();
-            load(&self.0, point, state).await?;
-            state.take(site, point, run, output);
-        }
-        Ok(())
+    ) -> anyhow::Result<()> {
+        let due = points.iter_mut().filter_map(|(point_id, point)| Some((point.work_due()?, point_id, point)));
+        let Some((_, point_id, point)) = due.min_by_key(|(due, ..)| *due) else { return Ok(()) };
+        point.work(self.at(site, point_id, output.position()), output).await
     }
 
-    async fn take_event(&self, site: &AppliedSite, points: &mut Points, event: Event) -> Result<(), Status> {
-        if let Some(event::Kind::SiteApplied(_)) = event.kind {
-            points.values_mut().flat_map(|state| &mut state.active).for_each(|active| active.fitted = None);
-        }
-        let Some((point, kind)) = site.point(&event.subject_id).zip(event.kind) else { return Ok(()) };
-        let (state, time) = (points.entry(event.subject_id).or_default(), api::micros(event.effective_time));
-        load(&self.0, point, state).await?;
-        match kind {
-            event::Kind::ModelActivated(activated) if activated.kind == MODELS.name => {
-                let fitted = Fitted::load(&self.0, point, &activated.model_id).await?;
-                state.activate(activated.model_id, fitted);
-            }
-            event::Kind::SensorsReplaced(replaced) => {
-                replaced.channels.into_iter().for_each(|channel| state.record(time, Deed::Replaced { channel }));
-            }
-            event::Kind::GasChecked(check) => {
-                state.record(time, Deed::Checked { concentration: check.concentration, values: check.values });
-            }
-            event::Kind::MaintenanceDeclared(declared) => {
-                state.operation.declare_maintenance(time, api::micros(declared.end_time));
-            }
-            event::Kind::ReferenceVisited(visit) => {
-                if let Some(active) = state.active.as_mut().filter(|active| active.model_id == visit.confirmed_model_id)
-                {
-                    active.state.confirm(time);
+    async fn commit(&self, tx: &mut Transaction, sites: &mut [&mut SiteState<Points>]) -> anyhow::Result<()> {
+        let mut snapshots = Vec::new();
+        let mut news = Vec::new();
+        for SiteState { site, state: Points(points), .. } in sites {
+            for (point_id, point) in points {
+                snapshots.extend(point.snapshots.take_rows(&site.id, point_id));
+                if std::mem::take(&mut point.has_news) {
+                    news.push(restating(&site.id, point_id, &point.course));
                 }
             }
-            _ => {}
         }
-        Ok(())
+        tx.upsert("point_snapshots", &["site_id", "point_id", "day"], snapshots).await?;
+        Ok(Restating::save(tx, news).await?)
     }
 }
 
-async fn load(context: &Context, point: &Point, state: &mut PointState) -> Result<(), Status> {
-    if let Some(active) = state.active.as_mut().filter(|active| active.fitted.is_none()) {
-        active.fitted = Some(Fitted::load(context, point, &active.model_id).await?);
+fn restating(site_id: &str, point_id: &str, course: &Course) -> Restating {
+    let under_way = course.replay.as_ref().map(|replay| (replay.next.max(replay.span.times.start), &replay.span));
+    let to_come = course.dirty.first().map(|span| (span.times.start, span));
+    let first = under_way.into_iter().chain(to_come).min_by_key(|(start, _)| *start);
+    let mut reason = first.map(|(_, span)| span.reason()).unwrap_or_default();
+    if let Some(failure) = &course.failure {
+        reason += &format!(" (held up: {failure})");
     }
-    Ok(())
+    Restating {
+        site_id: site_id.to_owned(),
+        point_id: point_id.to_owned(),
+        pending_from: first.map(|(start, _)| start.max(0)),
+        reason,
+        position: course.restated_at,
+    }
 }
 
-/// A point as of the stage's last checkpoint, with the model that is in force now.
-pub async fn point_state(context: &Context, site: &AppliedSite, point: &Point) -> Result<PointState, Status> {
-    let mut points = pipeline::checkpointed_state::<Calibration>(context, NAME, &site.id).await?;
-    let mut state = *points.remove(&point.id).unwrap_or_default();
-    let in_force = context.models.active(&site.id, &point.id).await?;
-    if let Some(model_id) = in_force.filter(|id| state.active.as_ref().is_none_or(|active| active.model_id != *id)) {
-        let fitted = Fitted::load(context, point, &model_id).await?;
-        state.activate(model_id, fitted);
-    }
-    load(context, point, &mut state).await?;
-    Ok(state)
+/// A point's engine as of the stage's last checkpoint.
+pub async fn engine_of(Subject { context, site_id, point_id }: Subject<'_>) -> Result<Engine, Status> {
+    let Points(mut points) = pipeline::checkpointed_state::<Calibration>(context, NAME, site_id).await?;
+    Ok(points.remove(point_id).map(|point| point.engine).unwrap_or_default())
 }

@@ -8,7 +8,8 @@ use api::{
 };
 use domain::{Micros, Site};
 use pipeline::Append;
-use ranfis::{Alignment, HeldOut, LARGEST_OFFSET, Model, Recalibration, Recording};
+use ranfis::{Alignment, HeldOut, LARGEST_OFFSET, Recalibration, Recording, Rival};
+use readings::{Fitted, Timeline, Upkeep};
 use runtime::aside;
 use store::params;
 use table::{Options, Table};
@@ -19,8 +20,6 @@ use crate::{
     MODELS,
     calls::{Call, cannot},
     channels,
-    point::PointState,
-    stage::point_state,
 };
 
 const FORMAT_VERSION: i64 = 1;
@@ -50,6 +49,12 @@ store::row!(
     }
 );
 
+struct EarlierVisit {
+    packed: Vec<u8>,
+    /// What turns its reference into the point's measure of today.
+    factor: f64,
+}
+
 fn internal(cause: impl ToString) -> Status {
     Status::internal(cause.to_string())
 }
@@ -72,8 +77,12 @@ fn options(site: &Site, asked: &RecalibrateRequest) -> Result<Options, Status> {
     })
 }
 
-/// The point's latest visits, less any that a later upload covers again. They are still packed.
-async fn earlier_visits(call: &Call<'_>, this: Range<Micros>) -> Result<Vec<Vec<u8>>, Status> {
+/// The point's latest visits, less any that a later upload covers again.
+async fn earlier_visits(
+    call: &Call<'_>,
+    timeline: &Timeline,
+    this: Range<Micros>,
+) -> Result<Vec<EarlierVisit>, Status> {
     let (db, mut taken, mut visits) = (&call.context.db, vec![this], Vec::new());
     let list = "SELECT {columns} FROM calibration_visits
                 WHERE site_id = $1 AND point_id = $2 AND format_version = $3 ORDER BY event_id DESC";
@@ -81,7 +90,9 @@ async fn earlier_visits(call: &Call<'_>, this: Range<Micros>) -> Result<Vec<Vec<
         let span = row.first_time..row.last_time;
         if visits.len() < EARLIER_VISITS && taken.iter().all(|other| span.end < other.start || other.end < span.start) {
             let one = "SELECT recording FROM calibration_visits WHERE event_id = $1";
-            visits.extend(db.fetch_optional::<Vec<u8>>(one, params![row.event_id]).await?);
+            let factor = call.subject().measure_at(timeline, row.event_id).await?.factor_to(call.point.measure());
+            let packed = db.fetch_optional(one, params![row.event_id]).await?;
+            visits.extend(packed.map(|packed| EarlierVisit { packed, factor }));
             taken.push(span);
         }
     }
@@ -91,7 +102,7 @@ async fn earlier_visits(call: &Call<'_>, this: Range<Micros>) -> Result<Vec<Vec<
 /// The analyser's values beside the point's scans.
 async fn aligned(
     call: &Call<'_>,
-    state: &PointState,
+    in_force: Option<&Fitted>,
     asked: RecalibrateRequest,
 ) -> Result<(Recording, Alignment), Status> {
     let (options, offset) = (options(call.site, &asked)?, asked.clock_offset.map(api::duration_micros));
@@ -106,7 +117,6 @@ async fn aligned(
     let shifted = |time: &Micros, by: Micros| time.saturating_add(offset.unwrap_or(0)).saturating_add(by);
     let times = shifted(first, -LARGEST_OFFSET)..shifted(last, LARGEST_OFFSET);
 
-    let in_force = state.active.as_ref().and_then(|active| active.fitted.as_ref());
     let layout = channels::layout_of(call.point, in_force.map(|fitted| &fitted.model.layout));
     let (times, values) = channels::stored_scans(call.context, call.site, call.point, &layout, times).await?;
     let is_described = !call.point.arrays.is_empty();
@@ -124,19 +134,30 @@ async fn aligned(
 }
 
 /// Trains and compares. Gives the outcome and the visit, packed for keeping.
-fn learn(mut visit: Recording, earlier: Vec<Vec<u8>>, state: PointState) -> Result<(Recalibration, Vec<u8>), Status> {
+fn learn(
+    mut visit: Recording,
+    packed_earlier: Vec<EarlierVisit>,
+    timeline: &Timeline,
+    in_force: Option<Fitted>,
+) -> Result<(Recalibration, Vec<u8>), Status> {
     let packed = zstd::encode_all(&*postcard::to_stdvec(&visit).map_err(internal)?, 0).map_err(internal)?;
-    let unpack =
-        |packed: Vec<u8>| postcard::from_bytes(&zstd::decode_all(&*packed).map_err(internal)?).map_err(internal);
-    let mut earlier = earlier.into_iter().map(unpack).collect::<Result<Vec<Recording>, _>>()?;
+    let mut earlier = Vec::new();
+    for EarlierVisit { packed, factor } in packed_earlier {
+        let plain = zstd::decode_all(&*packed).map_err(internal)?;
+        let mut recording: Recording = postcard::from_bytes(&plain).map_err(internal)?;
+        recording.scale_reference(factor);
+        earlier.push(recording);
+    }
     // A swap since the visit reaches the new model when it is activated.
     let end = visit.reference_span().end;
-    for (time, channel) in state.logbook.swaps().filter(|swap| swap.0 <= end) {
-        earlier.iter_mut().chain([&mut visit]).for_each(|recording| recording.forget_before(channel, time));
+    for (time, upkeep) in timeline.lasting_upkeep(end) {
+        if let Upkeep::Replaced { channel } = upkeep {
+            earlier.iter_mut().chain([&mut visit]).for_each(|recording| recording.forget_before(channel, time));
+        }
     }
-    let fitted = state.active.and_then(|active| active.fitted);
-    let rival = fitted.map(|fitted| (fitted.model.with_layout(fitted.layout.clone()), fitted.start(&state.logbook)));
-    let rival: Option<(&Model, _)> = rival.as_ref().map(|(model, state)| (model, state.clone()));
+    let model = in_force.as_ref().map(|fitted| fitted.model.with_layout(fitted.layout.clone()));
+    let rival = model.as_ref().zip(in_force);
+    let rival = rival.map(|(model, fitted)| Rival { model, state: fitted.start(timeline, end), factor: fitted.factor });
     Ok((ranfis::recalibrate(&visit, &earlier, rival).map_err(cannot)?, packed))
 }
 
@@ -149,13 +170,15 @@ pub async fn recalibrate(
     if point.analyser.is_some() {
         return Err(cannot(format_args!("point {} is measured by an analyser, and needs no model", point.id)));
     }
-    let (state, may_activate) = (point_state(context, site, point).await?, !asked.keep_active_model);
-    let active_id = state.active.as_ref().map(|active| active.model_id.clone());
-    let (visit, alignment) = aligned(call, &state, asked).await?;
+    let may_activate = !asked.keep_active_model;
+    let (timeline, in_force) = call.in_force(Micros::MAX - 1).await?;
+    let active_id = in_force.as_ref().map(|fitted| fitted.model_id.clone());
+    let (visit, alignment) = aligned(call, in_force.as_ref(), asked).await?;
     let span = visit.reference_span();
-    let earlier = earlier_visits(call, span.clone()).await?;
+    let earlier = earlier_visits(call, &timeline, span.clone()).await?;
     // The turn goes with the work, which runs to its end even if the caller leaves.
-    let (outcome, packed) = aside(move || (learn(visit, earlier, state), turn).0).await?;
+    let (mut outcome, packed) = aside(move || (learn(visit, earlier, &timeline, in_force), turn).0).await?;
+    outcome.candidate.measure = Some(point.measure());
 
     let model_id = context.models.store(&caller.who, &site.id, &MODELS, outcome.candidate.to_file().as_bytes()).await?;
     let visited = ReferenceVisited {
@@ -181,9 +204,9 @@ pub async fn recalibrate(
 
     let activated = may_activate && outcome.verdict.activates();
     if activated {
-        pipeline::activate_model(context, &caller.who, site, &MODELS, &model_id, &point.id).await?;
+        pipeline::activate_model(context, &caller.who, site, &MODELS, &model_id, &point.id, Some(span.end)).await?;
     }
-    let fate = if activated { "is now in force" } else { "was stored, and is not in force" };
+    let fate = if activated { "is now in force, from the end of the visit" } else { "was stored, and is not in force" };
     Ok(RecalibrateResponse {
         summary: format!("{alignment}; {outcome}; model {model_id} {fate}"),
         model_id,

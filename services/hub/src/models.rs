@@ -76,7 +76,7 @@ impl ModelService for Models {
         let (caller, site) = self.context.authorize(&request, Action::Operate, site_id).await?;
         let kind = self.kind(&self.context.models.file(site_id, model_id).await?.kind)?;
         let subject_id =
-            pipeline::activate_model(&self.context, &caller.who, &site, kind, model_id, subject_id).await?;
+            pipeline::activate_model(&self.context, &caller.who, &site, kind, model_id, subject_id, None).await?;
         Ok(Response::new(ActivateModelResponse { subject_id }))
     }
 

@@ -153,12 +153,12 @@ fn rows_of(plant: &Plant, run: &v1::ScanRun) -> Vec<(Micros, Vec<f64>, bool)> {
     if plant.gateway.as_ref().is_some_and(|gateway| *gateway != run.gateway_id) {
         return Vec::new();
     }
-    let places = api::Places::new(run, plant.channels());
+    let places = domain::Places::new(&run.channels, plant.channels());
     let rows = run
         .scans
         .iter()
         .filter(|scan| scan.clock() != v1::ClockQuality::Unset)
-        .map(|scan| (api::micros(scan.time), places.values(scan).collect::<Vec<_>>(), true));
+        .map(|scan| (api::micros(scan.time), places.values(&scan.values).collect::<Vec<_>>(), true));
     rows.filter(|row| row.1.iter().any(|value| !value.is_nan())).collect()
 }
 

@@ -99,7 +99,7 @@ impl Training {
             None => self.activate,
         };
         if activated {
-            pipeline::activate_model(context, who, &self.site, &MODELS, &model_id, &self.plant.id).await?;
+            pipeline::activate_model(context, who, &self.site, &MODELS, &model_id, &self.plant.id, None).await?;
         }
         let message =
             format!("{summary} The new model is {}.", if activated { "in force" } else { "stored, and not in force" });

@@ -1,13 +1,15 @@
-use std::path::PathBuf;
+use std::{path::PathBuf, sync::Arc};
 
 use anyhow::Context;
 use clap::Args;
 use domain::{
     Micros,
+    site::Point,
     time::{DAY, MINUTE, timestamp},
 };
-
-use ranfis::{Check, Health, Model, State, Upkeep};
+use jiff::tz::TimeZone;
+use ranfis::{Check, Health};
+use readings::{Act, Engine, Entry, Fitted, Setup, Timeline, Upkeep, Wiring};
 use table::{CsvWriter, Output, Row};
 
 use super::{names, read_model, usage};
@@ -35,10 +37,10 @@ pub struct Apply {
     #[arg(long, value_name = "TIME=COL,...", value_parser = swap, help_heading = UPKEEP)]
     replaced: Vec<(Micros, Vec<String>)>,
     /// How long sensors need after a loss of power
-    #[arg(long, value_name = "N", default_value_t = (Upkeep::default().warm_up / MINUTE) as u16, help_heading = UPKEEP)]
+    #[arg(long, value_name = "N", default_value_t = (ranfis::Upkeep::default().warm_up / MINUTE) as u16, help_heading = UPKEEP)]
     warm_up_minutes: u16,
     /// How long values stay good after training or a span check
-    #[arg(long, value_name = "N", default_value_t = (Upkeep::default().check_interval / DAY) as u16, help_heading = UPKEEP)]
+    #[arg(long, value_name = "N", default_value_t = (ranfis::Upkeep::default().check_interval / DAY) as u16, help_heading = UPKEEP)]
     check_days: u16,
     #[command(flatten)]
     table: TableFlags,
@@ -72,15 +74,26 @@ fn swap(text: &str) -> anyhow::Result<(Micros, Vec<String>)> {
 
 impl Apply {
     pub fn run(mut self) -> anyhow::Result<()> {
-        let model = read_model(&self.model)?;
+        let model = Arc::new(read_model(&self.model)?);
         let sensors: Vec<_> = model.layout.sensors().collect();
         if let Some(name) = self.replaced.iter().flat_map(|swap| &swap.1).find(|name| !sensors.contains(&name.as_str()))
         {
             return Err(usage(format_args!("the model has no sensor {name:?}; it has {}", sensors.join(", "))));
         }
-        let mut state = model.start();
-        state.upkeep.warm_up = Micros::from(self.warm_up_minutes) * MINUTE;
-        state.upkeep.check_interval = Micros::from(self.check_days) * DAY;
+        let point = Point {
+            warm_up_minutes: Some(self.warm_up_minutes),
+            check_days: Some(self.check_days),
+            unit: model.measure.unwrap_or_default().unit,
+            solvent: model.measure.unwrap_or_default().solvent,
+            ..Point::default()
+        };
+        let mut timeline = Timeline::default();
+        let fitted = Fitted::new("", model.clone(), &point, &timeline);
+        let setup = Setup { model: Some(fitted), ..Setup::default() };
+        let channels: Vec<_> = model.layout.channels().map(str::to_owned).collect();
+        let mut wiring = Wiring::new(&point, &setup, &channels);
+        let mut engine = Engine::default();
+        engine.enter(&timeline, &setup, Micros::MIN);
 
         let mut rows = self.table.open(&self.data)?.rows(&model.layout.channels().collect::<Vec<_>>())?;
         let mut readings = self.output.csv(&["time", "value", "low", "high", "quality", "reason"])?;
@@ -89,12 +102,18 @@ impl Apply {
         let mut known = vec![Health::default(); sensors.len()];
 
         while let Some(Row { time, values, .. }) = rows.next_row()? {
-            self.keep_up(&model, &mut state, time, values)?;
-            let estimate = model.step(&mut state, time, values);
-            readings.time(time).number(estimate.value).number(estimate.low).number(estimate.high);
-            readings.verbatim(estimate.quality.as_str()).verbatim(estimate.reason()).end_row()?;
+            if self.record_upkeep(&mut timeline, &point, &channels, time, values)? {
+                for (time, outcome) in engine.enter(&timeline, &setup, time) {
+                    let name = format!("the upkeep at {}", timestamp(time));
+                    table::tell!("the check that ended at {} {}", timestamp(time), outcome.context(name)?);
+                }
+            }
+            let reading = engine.step(&point, &TimeZone::UTC, &setup, &mut wiring, time, values);
+            readings.time(time).number(reading.value).number(reading.low).number(reading.high);
+            readings.verbatim(reading.quality.as_str()).verbatim(reading.reason).end_row()?;
             let Some(changes) = &mut changes else { continue };
-            for ((health, known), sensor) in state.health().zip(&mut known).zip(&sensors) {
+            let healths = engine.calibrator.iter().flat_map(|calibrator| calibrator.state.health());
+            for ((health, known), sensor) in healths.zip(&mut known).zip(&sensors) {
                 if std::mem::replace(known, health) != health {
                     let (status, reason) = (health.condition.status().as_str(), health.condition.reason());
                     changes.time(time).text(sensor).verbatim(status).verbatim(reason).end_row()?;
@@ -108,18 +127,33 @@ impl Apply {
         Ok(readings.finish()?)
     }
 
-    /// Applies the swaps and checks that are due before this scan, and keeps the scan for those under way.
-    fn keep_up(&mut self, model: &Model, state: &mut State, time: Micros, values: &[f64]) -> anyhow::Result<()> {
-        for (_, names) in self.replaced.extract_if(.., |swap| swap.0 <= time) {
-            names.iter().try_for_each(|name| model.replace(state, name))?;
+    /// Records the swaps and checks that are due before this scan, and keeps the scan for those under way. Says whether
+    /// any were due.
+    fn record_upkeep(
+        &mut self,
+        timeline: &mut Timeline,
+        point: &Point,
+        channels: &[String],
+        time: Micros,
+        values: &[f64],
+    ) -> anyhow::Result<bool> {
+        let mut due = Vec::new();
+        for (time, names) in self.replaced.extract_if(.., |swap| swap.0 <= time) {
+            due.extend(names.into_iter().map(|channel| (time, Upkeep::Replaced { channel })));
         }
         for GasCheck { to, concentration, scans, .. } in self.check.extract_if(.., |check| check.to <= time) {
-            let name = format!("the check with {concentration} that ended at {}", timestamp(to));
-            let outcome =
-                Check::of_scans(to, concentration, values.len(), &scans).and_then(|check| model.check(state, &check));
-            table::tell!("{name} {}", outcome.with_context(|| name.clone())?);
+            let steady = Check::of_scans(to, concentration, values.len(), &scans)
+                .with_context(|| format!("the check with {concentration} that ended at {}", timestamp(to)))?;
+            let values = channels.iter().cloned().zip(steady.values).collect();
+            due.push((to, Upkeep::Checked { concentration, measure: point.measure(), values }));
         }
-        self.check.iter_mut().filter(|check| check.from <= time).for_each(|check| check.scans.extend(values));
-        Ok(())
+        for check in self.check.iter_mut().filter(|check| check.from <= time) {
+            check.scans.extend(values);
+        }
+        let is_any_due = !due.is_empty();
+        for (time, upkeep) in due {
+            timeline.add(Entry { event_id: 0, time, act: Act::Upkeep(upkeep) });
+        }
+        Ok(is_any_due)
     }
 }

@@ -2,7 +2,10 @@ use std::path::PathBuf;
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
-use domain::time::{SECOND, timestamp};
+use domain::{
+    Measure, Solvent, Unit,
+    time::{SECOND, timestamp},
+};
 use jiff::{SignedDuration, tz::TimeZone};
 use ranfis::{Alignment, Array, Comparison, Layout, Method, Model, PaperSettings, Recording};
 use serde_json::json;
@@ -21,6 +24,12 @@ pub struct Train {
     /// The reference analyser's column
     #[arg(long, value_name = "COL")]
     reference: String,
+    /// Its unit, such as mg/m3, from which readings are converted [default: that of the model's first point]
+    #[arg(long)]
+    unit: Option<Unit>,
+    /// The compound that it is stated as [default: toluene]
+    #[arg(long, value_name = "NAME", requires = "unit")]
+    solvent: Option<Solvent>,
     /// Sensors of one type; repeat it for each type
     #[arg(long, value_name = "NAME=COL,COL,...", value_parser = array, required = true)]
     array: Vec<Array>,
@@ -111,7 +120,9 @@ impl Train {
         let (recording, alignment) = self.read(layout)?;
         let bar = progress(STEPS, "Training");
         let advance = |done: f64| bar.set_position((done * STEPS as f64) as u64);
-        let model = ranfis::train(&recording, &method, &advance).with_context(|| self.data.display().to_string())?;
+        let mut model =
+            ranfis::train(&recording, &method, &advance).with_context(|| self.data.display().to_string())?;
+        model.measure = self.unit.map(|unit| Measure { unit, solvent: self.solvent.unwrap_or_default() });
         let file = model.to_file();
         table::write_atomic(&self.output, &file)?;
         if let Some(path) = &self.report {

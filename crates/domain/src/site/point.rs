@@ -22,7 +22,7 @@ const FROZEN_HOURS: RangeInclusive<f64> = 0.0..=8760.0;
 const PERIOD_SECONDS: RangeInclusive<f64> = 1.0..=3600.0;
 
 /// A place where concentration is measured.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Point {
     pub id: String,

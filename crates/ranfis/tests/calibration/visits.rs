@@ -5,7 +5,12 @@ use simulator::array::{Fault, SensorType::Mq135};
 use crate::duct::{Duct, MODULES, MQ135, Point};
 
 fn visit(point: &mut Point, earlier: &[Recording]) -> Recalibration {
-    recalibrate(&point.duct.record(8 * HOUR), earlier, Some((&point.model, point.model.start()))).unwrap()
+    recalibrate(
+        &point.duct.record(8 * HOUR),
+        earlier,
+        Some(ranfis::Rival { model: &point.model, state: point.model.start(), factor: 1.0 }),
+    )
+    .unwrap()
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! Lists what the archive holds.
 
+mod readings;
+
 use std::ops::Range;
 
 use api::{
@@ -26,15 +28,22 @@ impl Records {
     ) -> Result<(Vec<T>, String), Status> {
         let asked = asked.clone().unwrap_or_default();
         self.0.authorize(request, Action::Read, &asked.site_id).await?;
-        let after = match asked.page_token.as_str() {
-            "" => Cursor::default(),
-            token => token.parse().map_err(|_| invalid("the page token is damaged"))?,
-        };
-        let query = Query { times: times(&asked)?, subject_id: asked.subject_id, after, ..Query::site(&asked.site_id) };
-        let page = history::page(&self.0, &query).await?;
+        let page = history::page(&self.0, &query_of(&asked)?).await?;
         let next_page_token = page.next.map(|next| next.to_string()).unwrap_or_default();
         Ok((page.records.into_iter().map(|(_, record)| record).collect(), next_page_token))
     }
+}
+
+fn query_of(asked: &RecordQuery) -> Result<Query, Status> {
+    let after = match asked.page_token.as_str() {
+        "" => Cursor::default(),
+        token => token.parse().map_err(|_| damaged_token())?,
+    };
+    Ok(Query { times: times(asked)?, subject_id: asked.subject_id.clone(), after, ..Query::site(&asked.site_id) })
+}
+
+fn damaged_token() -> Status {
+    invalid("the page token is damaged")
 }
 
 fn times(asked: &RecordQuery) -> Result<Range<Micros>, Status> {
@@ -65,7 +74,9 @@ impl RecordService for Records {
         &self,
         request: Request<ListReadingsRequest>,
     ) -> Result<Response<ListReadingsResponse>, Status> {
-        let (readings, next_page_token) = self.page(&request, &request.get_ref().query).await?;
+        let asked = request.get_ref().query.clone().unwrap_or_default();
+        self.0.authorize(&request, Action::Read, &asked.site_id).await?;
+        let (readings, next_page_token) = readings::page(&self.0, &asked).await?;
         Ok(Response::new(ListReadingsResponse { readings, next_page_token }))
     }
 
