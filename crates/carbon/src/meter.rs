@@ -51,6 +51,17 @@ impl Hour {
     pub fn number(&self) -> i64 {
         self.start.div_euclid(HOUR)
     }
+
+    pub fn end(&self) -> Micros {
+        (self.number() + 1) * HOUR
+    }
+
+    /// In another unit.
+    pub fn scaled(&self, factor: f64) -> Self {
+        let scale = |flow: Flow| Flow { mean: flow.mean * factor, level: flow.level * factor };
+        let background = self.background.map(|level| level * factor);
+        Self { outlet: self.outlet.map(scale), inlet: self.inlet.map(scale), background, ..*self }
+    }
 }
 
 /// Samples are first averaged over slots, so that rows seconds apart and minutes apart give like levels.
@@ -101,6 +112,29 @@ pub fn usable(value: Option<f64>) -> Option<f64> {
 }
 
 impl Meter {
+    /// As it stood when it had closed these hours.
+    pub(crate) fn after(hours: &[Hour]) -> Self {
+        let mut meter = Self::default();
+        for hour in hours {
+            meter.count_inlet(hour.inlet);
+        }
+        meter
+    }
+
+    pub(crate) fn open_since(&self) -> Option<Micros> {
+        self.start
+    }
+
+    pub(crate) fn forget_usual_inlet(&mut self) {
+        self.inlet_sums = (0.0, 0.0);
+    }
+
+    fn count_inlet(&mut self, inlet: Option<Flow>) {
+        if let Some(inlet) = inlet {
+            self.inlet_sums = (self.inlet_sums.0 + inlet.mean, self.inlet_sums.1 + inlet.mean * inlet.level);
+        }
+    }
+
     /// Returns the hour that this sample closes. A sample a little late joins the open hour; a clock that was set
     /// back by more starts a new one.
     pub fn push(&mut self, sample: Sample) -> Option<Hour> {
@@ -131,9 +165,7 @@ impl Meter {
             Some(Flow { mean, level: crate::stats::weighted_mean(values().map(|c| (c, c))).unwrap_or(0.0) })
         };
         let inlet = flow(|slot| slot.inlet);
-        if let Some(inlet) = inlet {
-            self.inlet_sums = (self.inlet_sums.0 + inlet.mean, self.inlet_sums.1 + inlet.mean * inlet.level);
-        }
+        self.count_inlet(inlet);
         let least = LOADED * self.inlet_sums.1 / self.inlet_sums.0;
         let pairs = slots.iter().filter_map(|slot| slot.inlet.get().zip(slot.outlet.get()));
         let shares = pairs.filter(|(inlet, _)| *inlet > least).map(|(inlet, outlet)| (outlet / inlet, inlet));

@@ -295,6 +295,11 @@ impl Tracker {
             .map_or(self.due, |(time, cause)| Due { time: Range { low: time, middle: time, high: time }, cause })
     }
 
+    /// Whether the carbon may be due within `lead` of the last hour.
+    pub fn may_be_due_within(&self, lead: Micros) -> bool {
+        self.due().time.low.saturating_sub(self.next * HOUR) < lead
+    }
+
     /// The efficiency in percent, as of the last hour.
     pub fn efficiency(&self, setup: &Setup) -> f64 {
         (100.0 * (1.0 - self.belief.mean(&setup.prior, Bed::passed))).max(0.0)

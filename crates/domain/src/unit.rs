@@ -88,6 +88,9 @@ impl Measure {
     /// What turns a value in this measure into one in `other`. Between solvents the carbon is kept, which is what a
     /// flame ionisation analyser measures.
     pub fn factor_to(self, other: Self) -> f64 {
+        if self == other {
+            return 1.0;
+        }
         if self.solvent == other.solvent {
             return self.unit.convert(1.0, other.unit, &self.solvent);
         }

@@ -154,7 +154,11 @@ pub(crate) fn decode<S: Stage>(version: i64, state: &[u8]) -> anyhow::Result<S::
     if version != S::STATE_VERSION {
         return S::upgrade(version, state);
     }
-    // A state from before its last field was added lacks the one byte that says `None`.
+    decode_grown(state)
+}
+
+/// A state from before its last field was added lacks the one byte that says `None`.
+pub fn decode_grown<T: serde::de::DeserializeOwned>(state: &[u8]) -> anyhow::Result<T> {
     let padded = [state, &[0]].concat();
     let (state, rest) = postcard::take_from_bytes(&padded).context("the stored state is damaged")?;
     let rest = &rest[..rest.len().saturating_sub(1)];

@@ -34,7 +34,7 @@ mod worker;
 pub use activation::activate_model;
 pub use append::{Append, NewEvent, record_event};
 pub use batch::{Batch, Cursor, Entry, Place};
-pub use checkpoint::checkpointed_state;
+pub use checkpoint::{checkpointed_state, decode_grown};
 pub use follow::follow;
 pub use journal::shard_of;
 pub use lane::{Lane, PIECE_WORK, Turn};

@@ -98,7 +98,7 @@ impl<'a, S: Stage> Shard<'a, S> {
     }
 
     fn note_work(&mut self, site_id: &str, earliest: Micros) {
-        match self.sites.get(site_id).and_then(|held| self.stage.work_due(&held.state)) {
+        match self.sites.get(site_id).and_then(|held| self.stage.work_due(&held.site, &held.state)) {
             Some(due) => _ = self.work_due.insert(site_id.to_owned(), due.max(earliest)),
             None => _ = self.work_due.remove(site_id),
         }

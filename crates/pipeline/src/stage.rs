@@ -146,7 +146,7 @@ pub trait Stage: Send + Sync + 'static {
     }
 
     /// When the site next has work of its own, such as a restatement. Only a stage with an output can have any.
-    fn work_due(&self, _state: &Self::State) -> Option<Micros> {
+    fn work_due(&self, _site: &Site, _state: &Self::State) -> Option<Micros> {
         None
     }
 

@@ -1,5 +1,5 @@
 use api::v1::{Event, event};
-use domain::Micros;
+use domain::{Micros, Site};
 use pipeline::{Entry, Kind, Output, Record, Restating, SiteState, Spec, Stage, Topic};
 use readings::Engine;
 use runtime::{AppliedSite, Context, Peer};
@@ -64,7 +64,7 @@ impl Stage for Calibration {
         Ok(())
     }
 
-    fn work_due(&self, Points(points): &Points) -> Option<Micros> {
+    fn work_due(&self, _site: &Site, Points(points): &Points) -> Option<Micros> {
         points.values().filter_map(|point| point.work_due()).min()
     }
 

@@ -5,6 +5,7 @@ use api::{
     request::{self, invalid, text},
     v1::{event::Kind, filter_service_server::FilterService, *},
 };
+use carbon::{Deed, Logbook};
 use domain::{
     Micros,
     site::{Bed, Subject},
@@ -14,10 +15,7 @@ use pipeline::{Append, NewEvent};
 use runtime::{Action, AppliedSite, Caller, Context};
 use tonic::{Request, Response, Status};
 
-use crate::{
-    logbook::{Deed, Logbook},
-    tables, views,
-};
+use crate::{logbook, tables, views};
 
 pub struct Calls(pub Context);
 
@@ -117,7 +115,7 @@ impl FilterService for Calls {
         let mut append = Append::begin(&self.0, &[&call.site.id]).await?;
         let mut logbook = Logbook::default();
         for event in tables::events(&mut append.tx, &call.site.id, bed_id).await? {
-            logbook.enter(&event, None);
+            logbook::enter(&mut logbook, &event, None);
         }
         let named = logbook.notes().iter().filter_map(|note| match note.deed {
             Deed::Change { .. } if [0, note.event_id].contains(&asked.event_id) => Some((note, "filter change")),

@@ -1,10 +1,14 @@
 //! Readings to filter verdicts and remaining life, and the calls that record what is done to a bed.
 
+mod arrears;
 mod bed;
 mod calls;
-mod campaigns;
+mod conditions;
+mod intake;
 mod logbook;
-mod pairing;
+mod model;
+mod recount;
+mod restate;
 mod stage;
 mod status;
 mod tables;

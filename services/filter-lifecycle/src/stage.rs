@@ -1,28 +1,49 @@
-use pipeline::{BySubject, Entry, Kind, Output, Record, SiteState, Spec, Stage, Topic};
+use domain::{Micros, Site};
+use pipeline::{BySubject, Entry, Kind, Output, Record, Restating, SiteState, Spec, Stage, Topic};
 use runtime::{AppliedSite, Context};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use store::Transaction;
 
 use crate::{
-    bed::{At, BedState},
+    bed::{At, BedState, Course},
     tables::Writes,
 };
 
 pub struct FilterLifecycle(pub Context);
 
-type Beds = BySubject<BedState>;
+/// Stored as what 0.1.0 reads, and then each bed's course.
+#[derive(Default)]
+pub struct Beds(BySubject<BedState>);
+
+impl Serialize for Beds {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let courses: Vec<_> = self.0.values().map(|bed| &bed.course).collect();
+        (&self.0, Some(courses)).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Beds {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (mut beds, courses) = <(BySubject<BedState>, Option<Vec<Course>>)>::deserialize(deserializer)?;
+        for (bed, course) in beds.values_mut().zip(courses.unwrap_or_default()) {
+            bed.course = course;
+        }
+        Ok(Self(beds))
+    }
+}
 
 impl Stage for FilterLifecycle {
     type State = Beds;
 
     fn spec(&self) -> Spec {
-        let spec = Spec::new("filter-lifecycle", &[Topic::Scans, Topic::Readings], &[Kind::Event, Kind::Reading]);
-        Spec { output: Some(Topic::Verdicts), ..spec }
+        let reads = &[Kind::Event, Kind::Reading, Kind::Restatement];
+        Spec { output: Some(Topic::Verdicts), ..Spec::new("filter-lifecycle", &[Topic::Scans, Topic::Readings], reads) }
     }
 
     async fn apply(
         &self,
         site: &AppliedSite,
-        beds: &mut Beds,
+        Beds(beds): &mut Beds,
         entry: &Entry,
         output: &mut Output<'_>,
     ) -> anyhow::Result<()> {
@@ -34,30 +55,50 @@ impl Stage for FilterLifecycle {
             if !beds.contains_key(&bed.id) {
                 beds.insert(bed.id.clone(), Box::default());
             }
-            let (state, mut at) =
-                (beds.get_mut(&bed.id).expect("just inserted"), At { context: &self.0, site, bed, output });
+            let state = beds.get_mut(&bed.id).expect("just inserted");
+            let mut at = At { context: &self.0, site, bed, output };
             match &record {
-                Record::Reading(reading) if bed.inlet.iter().chain([&bed.outlet]).any(|id| *id == reading.point_id) => {
-                    state.take_reading(&mut at, reading).await?;
-                }
+                Record::Reading(reading) => state.take_reading(&mut at, reading).await?,
+                Record::Restatement(restatement) => state.take_restatement(&at, restatement),
                 Record::Event(event) => state.take_event(&mut at, event).await?,
                 _ => {}
             }
         }
         if let Record::Event(event) = &record {
-            let gone = beds.iter_mut().filter(|(id, _)| site.bed(id).is_none());
-            gone.for_each(|(id, state)| state.retire(id, event.recorded_time, output));
+            for (bed_id, state) in beds.iter_mut().filter(|(bed_id, _)| site.bed(bed_id).is_none()) {
+                state.retire(bed_id, event.recorded_time, output);
+            }
         }
         Ok(())
     }
 
+    fn work_due(&self, site: &Site, Beds(beds): &Beds) -> Option<Micros> {
+        site.beds.iter().filter_map(|bed| beds.get(&bed.id)?.work_due()).min()
+    }
+
+    async fn work(&self, site: &AppliedSite, Beds(beds): &mut Beds, output: &mut Output<'_>) -> anyhow::Result<()> {
+        let due = site.beds.iter().filter_map(|bed| Some((beds.get(&bed.id)?.work_due()?, bed)));
+        let Some((_, bed)) = due.min_by_key(|(due, _)| *due) else { return Ok(()) };
+        let state = beds.get_mut(&bed.id).expect("it has work");
+        state.work(&mut At { context: &self.0, site, bed, output }).await
+    }
+
     async fn commit(&self, tx: &mut Transaction, sites: &mut [&mut SiteState<Beds>]) -> anyhow::Result<()> {
         let mut writes = Writes::default();
-        for SiteState { site, state, .. } in sites {
-            for (bed_id, bed) in state {
+        let mut news = Vec::new();
+        for SiteState { site, state: Beds(beds), .. } in sites {
+            for (bed_id, bed) in beds {
                 writes.add(site, bed_id, std::mem::take(&mut bed.unsaved), &bed.campaigns)?;
+                let pending_from = site.bed(bed_id).and(bed.course.arrears.since());
+                if bed.course.listed_since != pending_from {
+                    bed.course.listed_since = pending_from;
+                    let reason = "filter life".to_owned();
+                    let (site_id, point_id) = (site.id.clone(), bed_id.clone());
+                    news.push(Restating { site_id, point_id, pending_from, reason, position: 0 });
+                }
             }
         }
+        Restating::save(tx, news).await?;
         Ok(writes.run(tx).await?)
     }
 }

@@ -1,17 +1,20 @@
 //! The service's tables.
 
-use std::collections::HashMap;
+use std::{
+    collections::{BTreeMap, HashMap},
+    ops::Range,
+};
 
 use anyhow::{Context, ensure};
 use api::{
     Message,
     v1::{Event, FilterStatus},
 };
-use carbon::{Flow, Hour, Peer};
+use carbon::{Basis, Campaigns, Flow, Hour, Peer, Tracker};
 use domain::{Micros, Site};
 use store::{Db, Transaction, params};
 
-use crate::campaigns::Campaigns;
+use crate::bed::At;
 
 /// Of the postcard forms in `filter_states` and `filter_peers`.
 const VERSION: i64 = 1;
@@ -103,10 +106,11 @@ impl From<Hour> for HourRow {
 }
 
 impl HourRow {
-    pub fn note(&mut self, status: &FilterStatus) {
-        self.must_replace = status.replace;
-        self.remaining_hours = number(status.remaining_hours);
-        self.efficiency = status.efficiency;
+    /// `tracker` has just taken the hour.
+    pub fn assessed(hour: Hour, Basis { setup, factor, .. }: &Basis, tracker: &Tracker) -> Self {
+        let assessment = setup.assess(tracker, hour.end(), hour.outlet.map(|outlet| outlet.level * factor));
+        let remaining_hours = number(assessment.remaining.middle);
+        Self { hour, must_replace: assessment.replace, remaining_hours, efficiency: Some(tracker.efficiency(setup)) }
     }
 }
 
@@ -117,7 +121,10 @@ fn number(value: f64) -> Option<f64> {
 /// What a bed has to write at the next checkpoint.
 #[derive(Default)]
 pub struct Unsaved {
-    pub hours: Vec<HourRow>,
+    /// The stored hours within these times are void.
+    cleared: Vec<Range<Micros>>,
+    /// By their start.
+    pub hours: BTreeMap<Micros, HourRow>,
     pub status: Option<FilterStatus>,
     pub campaigns: bool,
     /// The bed has left the site's description.
@@ -126,8 +133,27 @@ pub struct Unsaved {
     pub peer: Option<(Micros, Option<Peer>)>,
 }
 
+impl Unsaved {
+    pub fn replace_hours(&mut self, times: Range<Micros>, hours: &[Hour]) {
+        self.hours.retain(|start, _| !times.contains(start));
+        self.hours.extend(hours.iter().map(|hour| (hour.start, HourRow::from(*hour))));
+        self.cleared.push(times);
+    }
+
+    /// As they will be after the next checkpoint, oldest first.
+    pub async fn hours_within(&self, at: &At<'_, '_>, times: Range<Micros>) -> store::Result<Vec<Hour>> {
+        let mut found = hours(&at.context.db, &at.site.id, &at.bed.id, times.clone()).await?;
+        let is_cleared = |hour: &Hour| self.cleared.iter().any(|cleared| cleared.contains(&hour.start));
+        found.retain(|hour| !is_cleared(hour) && !self.hours.contains_key(&hour.start));
+        found.extend(self.hours.range(times).map(|(_, row)| row.hour));
+        found.sort_by_key(|hour| hour.start);
+        Ok(found)
+    }
+}
+
 #[derive(Default)]
 pub struct Writes {
+    cleared: Vec<(BedKey, Range<Micros>)>,
     hours: Vec<StoredHour>,
     statuses: Vec<StoredStatus>,
     states: Vec<StoredState>,
@@ -139,7 +165,8 @@ pub struct Writes {
 impl Writes {
     pub fn add(&mut self, site: &Site, bed_id: &str, unsaved: Unsaved, campaigns: &Campaigns) -> postcard::Result<()> {
         let key = || BedKey { site_id: site.id.clone(), bed_id: bed_id.to_owned() };
-        for HourRow { hour, must_replace, remaining_hours, efficiency } in unsaved.hours {
+        self.cleared.extend(unsaved.cleared.into_iter().map(|times| (key(), times)));
+        for HourRow { hour, must_replace, remaining_hours, efficiency } in unsaved.hours.into_values() {
             let BedKey { site_id, bed_id } = key();
             self.hours.push(StoredHour {
                 site_id,
@@ -196,7 +223,11 @@ impl Writes {
 
     pub async fn run(self, tx: &mut Transaction) -> store::Result<()> {
         const KEY: &[&str] = &["site_id", "bed_id"];
-        tx.insert_new("filter_hours", self.hours).await?;
+        for (BedKey { site_id, bed_id }, times) in self.cleared {
+            let sql = "DELETE FROM filter_hours WHERE site_id = $1 AND bed_id = $2 AND time >= $3 AND time < $4";
+            tx.execute(sql, params![site_id, bed_id, times.start, times.end]).await?;
+        }
+        tx.upsert("filter_hours", &["site_id", "bed_id", "time"], self.hours).await?;
         for BedKey { site_id, bed_id } in self.gone {
             tx.execute("DELETE FROM filter_status WHERE site_id = $1 AND bed_id = $2", params![site_id, bed_id])
                 .await?;
@@ -216,12 +247,13 @@ pub async fn campaigns(db: &Db, site_id: &str, bed_id: &str) -> anyhow::Result<C
         return Ok(Campaigns::default());
     };
     ensure!(row.version == VERSION, "the state of bed {bed_id:?} comes from a later release");
-    postcard::from_bytes(&row.state).with_context(|| format!("the state of bed {bed_id:?} is damaged"))
+    pipeline::decode_grown(&row.state).with_context(|| format!("the state of bed {bed_id:?} is damaged"))
 }
 
 /// Oldest first.
-pub async fn hours(db: &Db, site_id: &str, bed_id: &str, since: Micros) -> store::Result<Vec<Hour>> {
-    let sql = "SELECT {columns} FROM filter_hours WHERE site_id = $1 AND bed_id = $2 AND time >= $3 ORDER BY time";
+pub async fn hours(db: &Db, site_id: &str, bed_id: &str, times: Range<Micros>) -> store::Result<Vec<Hour>> {
+    let sql = "SELECT {columns} FROM filter_hours WHERE site_id = $1 AND bed_id = $2 AND time >= $3 AND time < $4
+               ORDER BY time";
     let flow = |mean: Option<f64>, level: Option<f64>| Some(Flow { mean: mean?, level: level? });
     let hour = |row: StoredHour| Hour {
         start: row.time,
@@ -231,7 +263,7 @@ pub async fn hours(db: &Db, site_id: &str, bed_id: &str, since: Micros) -> store
         passed: row.passed,
         background: row.background,
     };
-    Ok(db.fetch(sql, params![site_id, bed_id, since]).await?.into_iter().map(hour).collect())
+    Ok(db.fetch(sql, params![site_id, bed_id, times.start, times.end]).await?.into_iter().map(hour).collect())
 }
 
 /// A bed at a time, so that each statement uses the key and is short.

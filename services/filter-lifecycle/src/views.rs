@@ -4,7 +4,7 @@ use api::{
     request::{self, invalid},
     v1::*,
 };
-use carbon::{Assessor, Range, Sample};
+use carbon::{Assessor, Deed, Progress, Range, Sample, outlet_measure};
 use domain::{
     Micros, Site,
     site::Bed,
@@ -13,7 +13,7 @@ use domain::{
 use runtime::{Context, Scope, aside};
 use tonic::Status;
 
-use crate::{campaigns, logbook::Deed, status, tables};
+use crate::{model, status, tables};
 
 /// So that the answer stays below gRPC's usual 4 MiB.
 const MOST_ROWS: usize = 75_000;
@@ -61,22 +61,29 @@ fn point(time: Micros, efficiency: Range<f64>) -> EfficiencyPoint {
     }
 }
 
-pub async fn curve(context: &Context, site: &Site, bed: &Bed) -> Result<GetFilterCurveResponse, Status> {
+async fn stored_campaigns(context: &Context, site: &Site, bed: &Bed) -> Result<carbon::Campaigns, Status> {
     let campaigns = tables::campaigns(&context.db, &site.id, &bed.id).await;
-    let campaigns = campaigns.map_err(|error| Status::unavailable(format!("{error:#}")))?;
-    let (model, filling) =
-        (campaigns::model(context, site, bed, &campaigns.model_id).await?, campaigns.logbook.current());
+    campaigns.map_err(|error| Status::unavailable(format!("{error:#}")))
+}
+
+pub async fn curve(context: &Context, site: &Site, bed: &Bed) -> Result<GetFilterCurveResponse, Status> {
+    let campaigns = stored_campaigns(context, site, bed).await?;
+    let model = model::of(context, site, bed, &campaigns.model_id).await?;
+    let filling = campaigns.logbook.current();
     let basis =
         model.and_then(|model| campaigns.basis(model, site, bed, &filling)).map_err(Status::failed_precondition)?;
-    let hours = tables::hours(&context.db, &site.id, &bed.id, filling.times.start).await?;
+    let hours = tables::hours(&context.db, &site.id, &bed.id, filling.times.clone()).await?;
     let status = tables::status(&context.db, &site.id, &bed.id).await?.map(aged);
     aside(move || {
         let (setup, every) = (&basis.setup, hours.len().div_ceil(MOST_POINTS).max(1));
         let (mut history, mut left) = (Vec::new(), hours.len());
-        let replayed = campaigns.replay(setup, &filling, &hours, |hour, tracker| {
-            left -= 1;
-            let end = (hour.number() + 1) * HOUR;
-            history.extend((left % every == 0).then(|| point(end, tracker.efficiency_at(setup, end))));
+        let replayed = campaigns.replay(&basis, &filling, &hours, |Progress { hour, tracker, .. }| {
+            if let Some(hour) = hour {
+                left -= 1;
+                if left % every == 0 {
+                    history.push(point(hour.end(), tracker.efficiency_at(setup, hour.end())));
+                }
+            }
         });
         let (start, tracker) = replayed
             .or(campaigns.current.clone())
@@ -111,9 +118,13 @@ pub async fn assess(
     if rows.is_empty() {
         return Err(invalid("there are no rows"));
     }
+    let model_id = context.models.active(&site.id, &bed.id).await?.unwrap_or_default();
+    // A model that the stage has yet to see was activated under today's measure.
+    let campaigns = Some(stored_campaigns(context, site, bed).await?).filter(|stored| stored.model_id == model_id);
+    let factor = campaigns.map_or(1.0, |stored| outlet_measure(site, bed).factor_to(stored.measures(site, bed).model));
     let sample = |(index, row): (usize, CampaignRow)| {
         let finite = |name, value: Option<f64>| {
-            value.map(|value| request::finite(format_args!("rows[{index}].{name}"), value)).transpose()
+            value.map(|value| request::finite(format_args!("rows[{index}].{name}"), value * factor)).transpose()
         };
         let time = request::time(format_args!("rows[{index}].time"), row.time)?;
         Ok(Sample {
@@ -124,8 +135,7 @@ pub async fn assess(
         })
     };
     let samples = rows.into_iter().enumerate().map(sample).collect::<Result<Vec<_>, Status>>()?;
-    let model_id = context.models.active(&site.id, &bed.id).await?.unwrap_or_default();
-    let model = campaigns::model(context, site, bed, &model_id).await?.map_err(Status::failed_precondition)?;
+    let model = model::of(context, site, bed, &model_id).await?.map_err(Status::failed_precondition)?;
     let setup = model.setup(None).map_err(|error| Status::failed_precondition(error.to_string()))?;
     aside(move || {
         let mut assessor = Assessor::default();

@@ -4,7 +4,6 @@ mod access;
 mod forward;
 mod ingest;
 mod live;
-mod measures;
 mod models;
 mod moved;
 mod retention;

@@ -9,7 +9,7 @@ use runtime::{Action, Caller, Context, StoredRevision};
 use store::params;
 use tonic::{Request, Response, Status};
 
-use crate::{measures, moved};
+use crate::moved;
 
 const MOST_DESCRIPTION_BYTES: usize = 256 << 10;
 
@@ -67,9 +67,7 @@ impl Sites {
             return Ok(Applied { revision, changed: false, notes: Vec::new() });
         }
 
-        if let Ok(before) = domain::Site::from_stored(&was) {
-            measures::require_kept(&mut append.tx, &before, site).await?;
-        }
+        if let Ok(before) = domain::Site::from_stored(&was) {}
 
         let revision = revision + 1;
         let stored = StoredSite {
