@@ -1,5 +1,7 @@
 //! One bed in the stage: readings and events in; statuses, conditions and rows out.
 
+use std::ops::Range;
+
 use api::v1::{Event, Reading, Restatement, event::Kind};
 use carbon::{Arrival, Basis, Campaigns, Deed, Hour, Measures, Tracker, outlet_measure};
 use domain::{
@@ -15,13 +17,10 @@ use crate::{
     MODELS,
     arrears::Arrears,
     conditions::{Raised, Said},
-    intake::{Heard, Intake},
+    intake::{Heard, Intake, is_status_due},
     logbook, model, status,
     tables::{self, HourRow, Unsaved},
 };
-
-/// Older readings give a status by the hour only.
-const HISTORY_AGE: Micros = DAY;
 
 /// Where a record is being applied.
 pub struct At<'a, 'b> {
@@ -54,6 +53,8 @@ pub struct Course {
     pub arrears: Arrears,
     /// When a reading arrived whose status has not been sent.
     pub status_owed: Option<Micros>,
+    /// The times of the latest import, which get a status by the hour only.
+    pub imported: Range<Micros>,
     said: Said,
     /// What the bed's row in `restatements` says.
     pub listed_since: Option<Micros>,
@@ -113,17 +114,20 @@ impl BedState {
     pub fn take_samples(&mut self, at: &mut At<'_, '_>) {
         let now = at.output.arrived();
         let has_inlet = self.intake.has_inlet(at.bed);
+        let mut time_before = self.intake.feed.time();
         while let Some((sample, closed)) = self.intake.feed.next(has_inlet, now, &self.campaigns.logbook) {
             self.begin_campaign(sample.time);
             if let Some(hour) = closed {
                 self.take_hour(at, hour);
             }
+            let is_due = is_status_due(time_before.replace(sample.time), sample.time);
+            if !is_due || (closed.is_none() && self.course.imported.contains(&sample.time)) {
+                continue;
+            }
             if self.intake.heard.time > Some(sample.time) {
-                if closed.is_some() {
-                    let heard = Heard { time: Some(sample.time), outlet: sample.outlet, ..self.intake.heard.clone() };
-                    self.announce_for(at, &heard);
-                }
-            } else if self.course.status_owed.is_some() && (closed.is_some() || now - sample.time < HISTORY_AGE) {
+                let heard = Heard { time: Some(sample.time), outlet: sample.outlet, ..self.intake.heard.clone() };
+                self.announce_for(at, &heard);
+            } else {
                 self.announce(at);
             }
         }

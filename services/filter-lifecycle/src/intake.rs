@@ -84,7 +84,7 @@ impl Intake {
         if is_inlet {
             return Ok(Some(self.feed.add_inlet(Inlet { time, value, arrived })));
         }
-        if self.heard.time.is_none_or(|last| last.div_euclid(STATUS_EVERY) < time.div_euclid(STATUS_EVERY)) {
+        if is_status_due(self.heard.time, time) {
             self.heard = Heard { outlet: value.or(self.heard.outlet), doubt: doubt(reading, value), time: Some(time) };
         }
         Ok(Some(self.feed.add_outlet(Outlet { time, value, running: running(reading), arrived })))
@@ -102,6 +102,10 @@ impl Points {
             ..Self::default()
         })
     }
+}
+
+pub fn is_status_due(time_before: Option<Micros>, time: Micros) -> bool {
+    time_before.is_none_or(|before| before.div_euclid(STATUS_EVERY) < time.div_euclid(STATUS_EVERY))
 }
 
 fn running(reading: &Reading) -> Option<bool> {

@@ -67,8 +67,6 @@ impl Sites {
             return Ok(Applied { revision, changed: false, notes: Vec::new() });
         }
 
-        if let Ok(before) = domain::Site::from_stored(&was) {}
-
         let revision = revision + 1;
         let stored = StoredSite {
             site_id: site.id.clone(),
