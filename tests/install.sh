@@ -6,7 +6,7 @@ tests=$(dirname "$(readlink -f "$0")")
 : "${TOOLS:?run this through make}"
 mkdir -p "$TOOLS/bin"
 
-debian=(can-utils chromium g++ openssl pgbouncer postgresql prometheus python3-venv redis-server sqlite3 time)
+debian=(can-utils chromium g++ libfaketime openssl pgbouncer postgresql prometheus python3-venv redis-server sqlite3 time)
 if ! dpkg-query -W -f '${Status}\n' "${debian[@]}" 2>&1 | awk '!/ok installed$/ {exit 1}'; then
   apt-get -qq update
   DEBIAN_FRONTEND=noninteractive apt-get install -qqy --no-install-recommends "${debian[@]}"

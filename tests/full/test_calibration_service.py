@@ -110,14 +110,16 @@ def test_a_point_from_its_first_visit_to_its_third(centre, pb):
     third = duct.visit(duct.run(8 * HOUR))
     assert third["activated"] and third["visits"] == 1 and third["active_rmse"] > 10 * third["candidate_rmse"]
     assert rmse(duct.run(2 * HOUR)) < 1.5
+    # Scans from before an activation keep the model of their time.
     centre.cli.run("model", "activate", first["model_id"], "--site", "north")
-    assert rmse(duct.run(2 * HOUR)) > 10
+    assert rmse(duct.run(2 * HOUR)) < 1.5
+    duct.start += int(time.time()) + 1 - duct.now
+    assert rmse(duct.run(8)) > 10
 
 
 def test_checks_and_swaps_outlive_a_restart_and_equal_the_file_command(whole, tmp_path):
     duct = Duct(whole)
     model_id = duct.visit(duct.run(8 * HOUR))["model_id"]
-    since = duct.now
     duct.gains *= 0.5
     assert rmse(duct.run(HOUR)) > 10
     no_gas = duct.check(0, stated=80)
@@ -132,7 +134,7 @@ def test_checks_and_swaps_outlive_a_restart_and_equal_the_file_command(whole, tm
     duct.client = whole.client()
     swapped = pd.Timestamp(duct.now, unit="s")
     duct.gains[1], duct.offsets[1] = 4.2, 90
-    assert "replaced pid_2" in duct.command("replace", "--module", 2).stderr
+    assert "replaced pid_2" in duct.command("replace", "--module", 2, "--time", swapped.isoformat()).stderr
     assert rmse(duct.run(10)) < 1.5
     eventually(lambda: duct.health() == ["", "being aligned to its neighbours", "", "", ""])
     duct.gains[4] = 0
@@ -140,12 +142,11 @@ def test_checks_and_swaps_outlive_a_restart_and_equal_the_file_command(whole, tm
     eventually(lambda: duct.health() == ["", "", "", "", "responds less than its neighbours"])
 
     whole.cli.run("model", "download", model_id, "--site", "north", "-o", tmp_path / "model")
-    start = pd.Timestamp(since, unit="s").isoformat()
-    whole.cli.run("export", "scans", "--site", "north", "--from", start, "-o", tmp_path / "scans.csv")
+    whole.cli.run("export", "scans", "--site", "north", "-o", tmp_path / "scans.csv")
     upkeep = ["--check", f"{began.isoformat()}..{ended.isoformat()}=80", "--replaced", f"{swapped.isoformat()}=pid_2"]
     applied = whole.cli.run("calibration", "apply", tmp_path / "model", tmp_path / "scans.csv", *upkeep)
     from_file = pd.read_csv(io.StringIO(applied), converters={"value": float, "high": float})
-    live = duct.client.records("Readings", "north", start_time={"seconds": since})
+    live = duct.client.records("Readings", "north")
     assert from_file.value.tolist() == [reading.value for reading in live]
     assert from_file.high.tolist() == [reading.high for reading in live]
 
@@ -172,10 +173,10 @@ def test_a_shared_model_is_adjusted_to_another_point_by_its_checks(whole, tmp_pa
 
 def test_maintenance_ends_by_itself(whole, pb):
     duct = Duct(whole)
-    assert duct.command("maintenance", "begin", "--for", "30m").returncode == 0
+    assert duct.command("maintenance", "begin", "--for", "3m").returncode == 0
     duct.start = int(time.time()) + 1
-    states = [reading.state for reading in duct.run(HOUR).reading]
-    assert set(states[:50]) == {pb.OPERATING_STATE_MAINTENANCE} and set(states[60:]) == {pb.OPERATING_STATE_RUNNING}
+    states = [reading.state for reading in duct.run(9).reading]
+    assert set(states[:3]) == {pb.OPERATING_STATE_MAINTENANCE} and set(states[6:]) == {pb.OPERATING_STATE_RUNNING}
 
 
 def test_bad_calls_name_their_cause(whole):

@@ -4,7 +4,7 @@ use domain::{Micros, site::Permit, time::SECOND};
 use emissions::Sample;
 use prost::Message;
 
-use crate::v1::{Advice, CreateTokenRequest, Quality, Reading, Role, ScanRun, Scope};
+use crate::v1::{Advice, CreateTokenRequest, OperatingState, Quality, Reading, Role, ScanRun, Scope};
 
 impl Advice {
     pub fn has_expired(&self, now: Micros) -> bool {

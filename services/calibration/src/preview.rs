@@ -1,6 +1,6 @@
 //! What an event would do to a point's readings and hours, worked out as the stage would and then thrown away.
 
-use std::{collections::BTreeMap, ops::Range};
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
 
 use api::{
     micros,
@@ -11,7 +11,7 @@ use domain::{
     site::{Period, Point},
     time::{CLOCK_SET, DAY, now},
 };
-use emissions::{Average, HourTally, Span, Status, Terms};
+use emissions::{Basis, Hourly, Input, Span, Status};
 use pipeline::{STEP_RECORDS, by_time, history::Query};
 use runtime::AppliedSite;
 
@@ -51,22 +51,26 @@ pub async fn of(
         unit: point.measure().label(),
         ..Preview::default()
     };
-    let mut before = Hours::new(site, point);
-    let mut after = Hours::new(site, point);
+    let mut before = Hours::new(subject, site);
+    let mut after = Hours::new(subject, site);
     loop {
         let from = replay.next.max(times.start);
         let step = replay.step(&mut sources).await?;
         let mut stored = stored_readings(subject, from..replay.next).await?;
-        stored.values().for_each(|reading| before.add(reading));
+        for reading in stored.values() {
+            before.add(reading).await?;
+        }
         for reading in &step.readings {
-            after.add(reading);
+            after.add(reading).await?;
             preview.readings += 1;
             if stored.remove(&micros(reading.time)).is_none_or(|old| gist(&old) != gist(reading)) {
                 preview.changed_readings += 1;
             }
         }
         if step.progress != Progress::UnderWay {
-            return Ok(Some(Preview { before: Some(before.figures()), after: Some(after.figures()), ..preview }));
+            preview.before = Some(before.figures(point.measure()));
+            preview.after = Some(after.figures(point.measure()));
+            return Ok(Some(preview));
         }
     }
 }
@@ -86,36 +90,36 @@ async fn stored_readings(subject: Subject<'_>, times: Range<Micros>) -> anyhow::
     Ok(found)
 }
 
-/// Readings by the hour, under today's description.
+/// Readings by the hour, each under the description that it names.
 struct Hours<'a> {
-    site: &'a AppliedSite,
-    point: &'a Point,
-    label: String,
-    tallies: Vec<(Span, HourTally)>,
+    subject: Subject<'a>,
+    held_revision: i64,
+    described: Option<(Arc<AppliedSite>, Basis)>,
+    hourly: Hourly,
 }
 
 impl<'a> Hours<'a> {
-    fn new(site: &'a AppliedSite, point: &'a Point) -> Self {
-        Self { site, point, label: point.measure().label(), tallies: Vec::new() }
+    fn new(subject: Subject<'a>, site: &AppliedSite) -> Self {
+        Self { subject, held_revision: site.revision, described: None, hourly: Hourly::default() }
     }
 
-    fn add(&mut self, reading: &Reading) {
-        let mut sample = reading.sample(&self.site.permit);
-        if reading.unit != self.label {
-            let factor = Measure::from_label(&reading.unit).map_or(1.0, |own| own.factor_to(self.point.measure()));
-            sample.value = sample.value.map(|value| value * factor);
-        }
-        if !self.tallies.last().is_some_and(|(hour, _)| hour.contains(sample.time)) {
-            self.tallies.push((Span::of(Period::Hour, sample.time, &self.site.timezone), HourTally::default()));
-        }
-        if let Some((hour, tally)) = self.tallies.last_mut() {
-            tally.add(*hour, &sample);
-        }
+    async fn add(&mut self, reading: &Reading) -> anyhow::Result<()> {
+        // Readings of 0.1.0 name no revision.
+        let revision = if reading.site_revision == 0 { self.held_revision } else { reading.site_revision };
+        let (site, basis) = match &mut self.described {
+            Some(described) if described.0.revision == revision => described,
+            other => {
+                let site = self.subject.context.sites.revision(self.subject.site_id, revision).await?;
+                let basis = Basis::of_point(&site, self.subject.point_id);
+                other.insert((site, basis))
+            }
+        };
+        self.hourly.add(&Input { sample: reading.sample(&site.permit), basis, model_id: "" }, &site.timezone);
+        Ok(())
     }
 
-    fn figures(&self) -> SpanFigures {
-        let terms = Terms::of(self.site, self.point, Period::Hour);
-        let hours: Vec<_> = self.tallies.iter().map(|(hour, tally)| Average::of_hour(*hour, tally, &terms)).collect();
+    fn figures(&self, measure: Measure) -> SpanFigures {
+        let hours = self.hourly.averages(measure);
         let valid: Vec<_> = hours.iter().filter(|hour| hour.status == Status::Valid).collect();
         let means = || valid.iter().filter_map(|hour| hour.mean);
         SpanFigures {
