@@ -13,7 +13,9 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/full"))
 
@@ -63,7 +65,7 @@ def wait_for_averages(centre: Whole, site_ids: list[str], start: int, days: int)
     client = centre.client()
 
     def has_averages(site_id: str, period: str, since: int, count: int) -> bool:
-        span = {"start_time": {"seconds": since}, "end_time": {"seconds": start + days * DAY}}
+        span: dict[str, Any] = {"start_time": {"seconds": since}, "end_time": {"seconds": start + days * DAY}}
         averages = client.call("HistorianService.ListAverages", site_id=site_id, period=period, **span).averages
         return len(averages) == count and any(average.HasField("mean") for average in averages)
 
@@ -72,7 +74,7 @@ def wait_for_averages(centre: Whole, site_ids: list[str], start: int, days: int)
         return has_averages(site_id, "PERIOD_HOUR", last_day, 24) and has_averages(site_id, "PERIOD_DAY", start, days)
 
     for site_id in site_ids:
-        eventually(lambda site_id=site_id: is_done(site_id), seconds=3 * BUDGET_SECONDS)  # type: ignore[misc]
+        eventually(partial(is_done, site_id), seconds=3 * BUDGET_SECONDS)
 
 
 def run(vocfleet: Path, work: Path, sites: int = SITES, days: int = DAYS, sorted_by: str = "time") -> list[Row]:

@@ -114,6 +114,37 @@ def test_history_behind_live_scans_gives_results_and_a_correction_restates_them(
     centre.cli.run("verify", "--site", "north")
 
 
+def test_a_file_of_several_calls_is_compared_row_by_row(whole):
+    Stack(whole, "north")
+    header = "time,voc," + ",".join(f"spare_{number}" for number in range(99))
+
+    def text(changed_steps):
+        rows = [(stamp(START + step), 50 if step in changed_steps else 5, *[step % 9] * 99) for step in range(5000)]
+        return table(header, rows)
+
+    assert imported(whole, text([]), "--site", "north") == (5000, 0, 0)
+    assert len(import_events(whole, "north")) == 2
+    assert imported(whole, text([0, 4095, 4096, 4999]), "--site", "north") == (0, 4, 4996)
+    found = scans(whole, "north")
+    assert [second - START for second in sorted(found) if found[second]["voc"] == 50] == [0, 4095, 4096, 4999]
+
+
+def test_rows_from_before_what_retention_has_left_are_kept_and_told_of(whole):
+    Stack(whole, "north")
+    for day in range(2):
+        text = table("time,voc", [(stamp(START + 86_400 * day), 1)])
+        assert json.loads(attempt(whole, text, "--site", "north").stdout)["without_readings"] == 0
+        # The archive files what it has when it stops.
+        eventually(lambda day=day: len(whole.client().records("Readings", "north")) > day)
+        whole.stop()
+        whole.restart()
+    whole.sql("DELETE FROM scans_chunks WHERE sequence = 1")
+
+    result = attempt(whole, table("time,voc", [(stamp(START - 600), 4)]), "--site", "north")
+    assert "1 of the scans give no readings" in result.stderr
+    assert scans(whole, "north")[START - 600] == {"voc": 4}
+
+
 def test_many_sites_in_any_order_are_each_on_their_own_clock(whole):
     Stack(whole, "north", name="North Works", site=BERLIN)
     Stack(whole, "south", site="timezone = 'Asia/Kolkata'")
