@@ -82,3 +82,53 @@ def test_the_year_s_mass_decides_the_verdict_and_follows_late_readings(whole):
     assert Report(whole.cli.run("report", "get", *flags, "--draft")).value("limit", "year_emitted") == 5
     refused = whole.cli.attempt("report", "averages", "--site", "north", "--period", "3h")
     assert refused.returncode == 2 and "rolling_2h" in refused.stderr
+
+
+def alarms(centre, kind):
+    listed = rows(centre.cli.run("alarm", "list", "--all", "--site", "north"))
+    return [alarm for alarm in listed if alarm["kind"] == f"{kind}_limit_exceeded"]
+
+
+def times(centre, kind):
+    return sorted((alarm["raised"][5:16], alarm["cleared"][5:16]) for alarm in alarms(centre, kind))
+
+
+def test_alarms_follow_these_limits_and_an_exclusion(centre):
+    limits = "{ value = 50, period = 'half_hour' }, { value = 35, period = 'rolling_3h' }"
+    limits += ", { value = 9, unit = 'kg', period = 'year' }"
+    stack = Stack(centre, "north", point=f"airflow = 10000\nlimit = [{limits}]")
+    stack.push(hours_at(0, 10, 10, 10, 120, 70, 10, 10, 10, 10) + NEXT_DAY)
+    expected = {
+        "half_hour": [("05-04T13:30", "05-04T15:30")],
+        "rolling": [("05-04T14:00", "05-04T17:00")],
+        "annual": [("05-05T00:00", "")],
+    }
+    eventually(lambda: {kind: times(centre, kind) for kind in expected} == expected)
+    message = alarms(centre, "half_hour")[0]["message"]
+    assert "is 70.0 ppm as toluene, above the limit of 50.0; the worst was 120 ppm" in message
+    assert "10.7 kg" in alarms(centre, "annual")[0]["message"]
+
+    # The restated hours are judged by the limits of their time.
+    centre.apply(stack.description.replace("value = 50", "value = 5"))
+    span = ["--site", "north", "--from", "2026-05-04T13:00Z", "--to", "2026-05-04T14:00Z"]
+    event = centre.cli.run("exclude", *span, "--reason", "span gas").strip()
+    eventually(lambda: times(centre, "half_hour") == [("05-04T14:30", "05-04T15:30")])
+    for kind in ["rolling", "annual"]:
+        (alarm,) = alarms(centre, kind)
+        assert alarm["message"].startswith("withdrawn") and "span gas" in alarm["message"]
+
+    centre.cli.run("correction", "undo", event, "--site", "north", "--reason", "it was real")
+    eventually(lambda: all(expected[kind][0] in times(centre, kind)[:2] for kind in expected))
+    centre.apply(stack.description.split("limit =")[0])
+    eventually(lambda: all(alarm["cleared"] for alarm in alarms(centre, "annual")))
+
+
+def test_the_year_s_mean_is_judged_at_its_end_and_rolling_days_once_there_are_enough(whole):
+    limits = "limit = [{ value = 20, period = 'year' }, { value = 30, period = 'rolling_2d' }]"
+    stack = Stack(whole, "north", point=limits)
+    first = int(pd.Timestamp("2025-12-29T00:00Z").timestamp())
+    for day, value in enumerate([60, 10, 10, 10, 10]):
+        stack.push([(first + day * 86400 + second, value, 1) for second in range(0, 86400, 600)])
+    eventually(lambda: times(whole, "annual") == [("01-01T00:00", "01-02T00:00")])
+    assert times(whole, "rolling") == [("12-31T00:00", "01-01T00:00")]
+    assert "is 26.7 ppm" in alarms(whole, "annual")[0]["message"]

@@ -88,7 +88,7 @@ impl<'a> Replay<'a> {
         for step in &steps {
             judge.take(step);
         }
-        self.note(changes);
+        keep_last_changes(&mut self.found, changes);
     }
 
     /// Whether no alarm is open or about to be raised.
@@ -102,18 +102,19 @@ impl<'a> Replay<'a> {
         self.alarms.advance(latest_reading, &mut changes);
         let is_limited = |part: &str| Period::ALL.into_iter().any(|p| p.as_str() == part && self.setting.has_limit(p));
         self.alarms.retain(self.setting.applied, |_, _, part| is_limited(part), &mut changes);
-        self.note(changes);
+        keep_last_changes(&mut self.found, changes);
     }
 
     pub fn finish(self) -> Outcome {
         Outcome { found: self.found, watch: self.watch, alarms: self.alarms }
     }
+}
 
-    fn note(&mut self, changes: Vec<Change>) {
-        for change in changes {
-            self.found.pop_if(|last| last.cleared.is_none());
-            self.found.push(change);
-        }
+/// Adds the `changes` of one subject's alarms of one kind to `found`, which keeps the last of each alarm.
+pub fn keep_last_changes(found: &mut Vec<Change>, changes: Vec<Change>) {
+    for change in changes {
+        found.pop_if(|last| last.cleared.is_none());
+        found.push(change);
     }
 }
 

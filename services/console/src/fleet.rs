@@ -49,7 +49,7 @@ impl<'a> Entry<'a> {
     }
 
     fn rank(&self) -> impl Ord + use<'a> {
-        let exceeds = self.alarms.iter().any(|alarm| alarm.kind == "limit_exceeded");
+        let exceeds = self.alarms.iter().any(|alarm| alarm.kind.ends_with("limit_exceeded"));
         let unseen = self.alarms.iter().any(|alarm| alarm.acknowledged_by.is_empty());
         (self.site.retired, Reverse((self.level, exceeds, unseen)), &self.site.name, &self.site.site_id)
     }

@@ -2,7 +2,7 @@
 
 use std::{fmt, ops::RangeInclusive, str::FromStr};
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::Period;
 
@@ -18,7 +18,7 @@ pub enum LimitPeriod {
 }
 
 /// A period whose means are not stored, but worked out from the stored minutes and hours.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum DerivedPeriod {
     HalfHour,
     /// The last so many valid hours.

@@ -1,6 +1,11 @@
 use domain::{Micros, time::HOUR};
 
 pub const LIMIT_EXCEEDED: &str = "limit_exceeded";
+pub const HALF_HOUR_LIMIT_EXCEEDED: &str = "half_hour_limit_exceeded";
+pub const ROLLING_LIMIT_EXCEEDED: &str = "rolling_limit_exceeded";
+pub const ANNUAL_LIMIT_EXCEEDED: &str = "annual_limit_exceeded";
+/// Each can stay open for long, and so does not share the alarm of minutes, hours and days.
+pub const DERIVED_LIMIT_KINDS: [&str; 3] = [HALF_HOUR_LIMIT_EXCEEDED, ROLLING_LIMIT_EXCEEDED, ANNUAL_LIMIT_EXCEEDED];
 pub const SENSOR_FAILED: &str = "sensor_failed";
 pub const SITE_SILENT: &str = "site_silent";
 pub const CENTRAL_OUTAGE: &str = "central_outage";
@@ -41,6 +46,9 @@ pub fn is_critical(kind: &str) -> bool {
     matches!(
         kind,
         LIMIT_EXCEEDED
+            | HALF_HOUR_LIMIT_EXCEEDED
+            | ROLLING_LIMIT_EXCEEDED
+            | ANNUAL_LIMIT_EXCEEDED
             | SITE_SILENT
             | CENTRAL_OUTAGE
             | SITE_SET_ASIDE

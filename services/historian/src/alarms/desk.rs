@@ -6,6 +6,7 @@ use domain::{
 use emissions::{
     Span,
     alarm::{self, Alarms, Change, FloodGate, Observation, Timing, Turn},
+    derived_limits::DerivedLimits,
 };
 use pipeline::{Commit, Record};
 use serde::{Deserialize, Serialize};
@@ -116,6 +117,9 @@ impl Desk {
                 let applies = |kind: &str, subject: &str, part: &str| match kind {
                     _ if site.retired => false,
                     alarm::LIMIT_EXCEEDED => limited(subject, part),
+                    _ if alarm::DERIVED_LIMIT_KINDS.contains(&kind) => {
+                        site.point(subject).is_some_and(|point| DerivedLimits::of(point).has(part))
+                    }
                     alarm::SITE_SILENT => super::uplinks::is_source(site, part),
                     _ => kind_of(subject).is_some_and(|kind| subjects.contains(&kind)),
                 };

@@ -2,10 +2,11 @@
 
 mod analyser;
 pub mod calls;
+pub mod derived;
+mod derived_alarms;
+mod derived_page;
 mod point;
 mod rejudge;
-pub mod derived;
-mod derived_page;
 mod rows;
 mod stage;
 mod state;

@@ -7,18 +7,21 @@ use domain::{
     site::{Period, Permit},
     time::END_OF_TIME,
 };
-use emissions::{Additions, Averager, Basis, Grid, Input, Judge, LimitWatch, Setting, Span, Step};
+use emissions::{
+    Additions, Averager, Basis, Grid, Input, Judge, LimitWatch, Setting, Span, Step, derived_limits::DerivedLimits,
+};
 use pipeline::archive::CLOCK_TOLERANCE;
 use runtime::{AppliedSite, Context};
 use serde::{Deserialize, Serialize};
 
-use super::{analyser::AnalyserWatch, rejudge::Unjudged, writer::Extent};
+use super::{analyser::AnalyserWatch, derived_alarms::DerivedWatch, rejudge::Unjudged, writer::Extent};
 use crate::alarms::Desk;
 
 #[derive(Serialize, Deserialize)]
 pub struct PointState {
     pub averager: Averager,
     pub limits: LimitWatch,
+    pub derived: DerivedWatch,
     pub grid: Grid,
     pub extent: Extent,
     pub analyser: AnalyserWatch,
@@ -44,6 +47,7 @@ pub struct Restated {
 struct Described {
     revision: i64,
     basis: Basis,
+    derived_limits: DerivedLimits,
     permit: Permit,
     has_analyser: bool,
 }
@@ -67,6 +71,7 @@ impl PointState {
         Self {
             averager: Averager::default(),
             limits: LimitWatch::default(),
+            derived: DerivedWatch::default(),
             grid: Grid::new(&site.timezone),
             extent: Extent::default(),
             analyser: AnalyserWatch::default(),
@@ -109,6 +114,8 @@ impl PointState {
         self.has_had_limits |= described.basis.has_limits();
         let has_analyser = described.has_analyser;
         let sample = reading.sample(&described.permit);
+        let restated = self.last_restated.as_ref().map(|restated| restated.span);
+        self.derived.note_limits(&described.derived_limits, sample.time, self.latest, restated, &self.grid);
         let input = Input { sample, basis: &described.basis, model_id: &reading.model_id };
         let mut steps = Vec::new();
         self.averager.add(&input, &self.grid, at.now, &mut self.additions, &mut steps);
@@ -119,6 +126,7 @@ impl PointState {
         self.analyser.observe(at, reading, has_analyser, is_latest, desk);
         if is_latest {
             self.latest = sample.time;
+            self.derived.reopen(sample.time);
             if !self.is_suspended() {
                 desk.advance_subject(at.point_id, sample.time, at.now);
             }
@@ -156,7 +164,7 @@ impl PointState {
     }
 
     /// While the latest readings are being restated, limits are judged from the stored averages alone.
-    fn is_suspended(&self) -> bool {
+    pub fn is_suspended(&self) -> bool {
         self.unjudged.as_ref().is_some_and(|unjudged| unjudged.reaches_present)
     }
 
@@ -180,6 +188,12 @@ impl Described {
         let site = if of_its_time.point(at.point_id).is_some() { &*of_its_time } else { at.site };
         let Some(point) = site.point(at.point_id) else { return Ok(None) };
         let has_analyser = point.analyser.is_some();
-        Ok(Some(Box::new(Self { revision, basis: Basis::of(site, point), permit: site.permit, has_analyser })))
+        Ok(Some(Box::new(Self {
+            revision,
+            basis: Basis::of(site, point),
+            derived_limits: DerivedLimits::of(point),
+            permit: site.permit,
+            has_analyser,
+        })))
     }
 }

@@ -25,7 +25,7 @@ const HOURS_IN_A_WINDOW: i64 = 168;
 /// One checkpoint judges about so many averages, and leaves the rest to the next.
 const MOST_AVERAGES: usize = 100_000;
 /// An alarm that was raised longer than this before the restated time keeps its beginning.
-const LONGEST_LOOK_BACK: Micros = 7 * DAY;
+pub(super) const LONGEST_LOOK_BACK: Micros = 7 * DAY;
 /// An hour bears on alarms until its day has ended, on any clock.
 const BEARS_ON: Micros = 2 * DAY;
 
@@ -51,7 +51,7 @@ impl Unjudged {
     }
 }
 
-fn span_of(raised: Micros, cleared: Option<Micros>) -> Span {
+pub(super) fn span_of(raised: Micros, cleared: Option<Micros>) -> Span {
     Span { start: raised, end: cleared.unwrap_or(Micros::MAX) }
 }
 
@@ -62,6 +62,12 @@ impl PointState {
         let reason = self.last_restated.as_ref().map(|restated| restated.reason.clone()).unwrap_or_default();
         let mut revisions = Revisions::new(at.site, at.point_id, &reason);
         self.analyser.recheck(tx, at, &mut revisions, desk).await?;
+        if self.derived.has_had_limits() {
+            self.rejudge_derived(tx, at, unjudged.span, &mut revisions, desk).await?;
+            if unjudged.reaches_present {
+                self.mark_derived_judged(at);
+            }
+        }
         if self.has_had_limits {
             self.rejudge_limits(tx, at, unjudged, &mut revisions, desk).await?;
         }
@@ -132,14 +138,14 @@ impl PointState {
     }
 }
 
-struct Scope {
-    first_judged: Micros,
+pub(super) struct Scope {
+    pub first_judged: Micros,
     /// Only here can an alarm be new, or have lost its cause.
-    changed: Span,
+    pub changed: Span,
 }
 
 /// Makes the `recorded` alarms say what has been `found`. Both are oldest first.
-async fn reconcile(
+pub(super) async fn reconcile(
     tx: &mut Transaction,
     at: At<'_>,
     scope: Scope,

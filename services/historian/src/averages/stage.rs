@@ -165,9 +165,14 @@ impl Stage for Averaging {
             jobs.extend(state.points.iter_mut().filter_map(|(id, point)| Job::take(site, id, point)));
         }
         writer::write(tx, jobs).await?;
+        let now = now();
+        for SiteState { site, state, .. } in sites.iter_mut() {
+            for (point_id, point) in &mut state.points {
+                point.judge_derived(tx, At { site, point_id, now }, &mut state.desk).await?;
+            }
+        }
         self.record_alarms(tx, sites).await?;
 
-        let now = now();
         for SiteState { site, state, .. } in sites.iter_mut() {
             for (point_id, point) in state.points.iter_mut().filter(|(_, point)| point.is_due_to_be_judged(now)) {
                 point.rejudge(tx, At { site, point_id, now }, &mut state.desk).await?;
