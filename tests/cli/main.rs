@@ -2,6 +2,7 @@
 
 mod calibration;
 mod can;
+mod corrections;
 mod demo;
 mod filter;
 mod plant_month;
