@@ -262,7 +262,9 @@ def test_an_hour_is_excluded_after_a_preview_and_the_exclusion_undone(browser: B
     Stack(whole, "north", site="timezone = 'Asia/Seoul'", point=limits).push(hours_at(0, 10, 10, 100) + NEXT_DAY)
     whole.cli.run("report", "issue", "--site", "north", "--month", "2026-05")
     overview = f"/sites/north?end={NEXT_DAY[0][0]}"
-    with visit(browser, whole.url, whole.token, refusals=(400,)) as page:
+    with visit(browser, whole.url, refusals=(400,)) as page:
+        page.get_by_label("Access token").fill(whole.token)
+        press(page, "Sign in")
         page.goto(overview)
         expect(row(page, "2-hour rolling")).to_contain_text(re.compile(r"55\.0 ppm.*Above the limit.*50\.0 ppm"))
         expect(row(page, "Mass emitted in the year")).to_contain_text(re.compile(r"4\.93 kg.*9\.00 kg"))
