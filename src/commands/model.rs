@@ -23,7 +23,7 @@ pub enum Command {
         #[command(flatten)]
         site: SiteFlags,
     },
-    /// Put a stored model in force; an older one rolls back
+    /// Put a stored model in force from now on; `restate --model` applies a calibration to the past
     Activate {
         #[arg(value_name = "MODEL_ID")]
         model: String,
@@ -110,6 +110,6 @@ impl Command {
 
 async fn activate(models: &mut Models, site_id: String, model_id: String, subject: SubjectFlag) -> anyhow::Result<()> {
     let asked = ActivateModelRequest { site_id, model_id, subject_id: subject.subject.unwrap_or_default() };
-    table::tell!("in force for {}", models.activate_model(asked).await?.get_ref().subject_id);
+    table::tell!("in force for {} from now on", models.activate_model(asked).await?.get_ref().subject_id);
     Ok(())
 }

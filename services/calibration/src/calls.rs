@@ -113,7 +113,7 @@ impl CalibrationService for Calls {
         let steady = Check::of_scans(end, concentration, fitted.layout.width(), &scans).map_err(cannot)?.values;
         let values: BTreeMap<_, _> =
             fitted.layout.channels().map(str::to_owned).zip(steady).filter(|value| value.1.is_finite()).collect();
-        let mut engine = stage::engine_of(call.subject()).await?;
+        let mut engine = stage::engine_before(call.subject(), end).await?;
         engine.enter(&timeline, &Setup { model: Some(fitted.clone()), ..Setup::default() }, end);
         let mut calibrator = engine.calibrator.expect("a model was entered");
         let checked = Upkeep::Checked { concentration, measure: call.point.measure(), values: values.clone() };

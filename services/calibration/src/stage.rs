@@ -1,5 +1,5 @@
 use api::v1::{Event, event};
-use domain::{Micros, Site};
+use domain::{Micros, Site, time::HOUR};
 use pipeline::{Entry, Kind, Output, Record, Restating, SiteState, Spec, Stage, Topic};
 use readings::Engine;
 use runtime::{AppliedSite, Context, Peer};
@@ -9,6 +9,7 @@ use tonic::Status;
 use crate::{
     events::Subject,
     point::{At, Course, PointState},
+    snapshots::Snapshots,
     stored::Points,
 };
 
@@ -112,8 +113,12 @@ fn restating(site_id: &str, point_id: &str, course: &Course) -> Restating {
     }
 }
 
-/// A point's engine as of the stage's last checkpoint.
-pub async fn engine_of(Subject { context, site_id, point_id }: Subject<'_>) -> Result<Engine, Status> {
-    let Points(mut points) = pipeline::checkpointed_state::<Calibration>(context, NAME, site_id).await?;
-    Ok(points.remove(point_id).map(|point| point.engine).unwrap_or_default())
+/// A point's engine shortly before `time`: as of the stage's last checkpoint, or as that day began if it is past.
+pub async fn engine_before(subject: Subject<'_>, time: Micros) -> Result<Engine, Status> {
+    let Points(mut points) = pipeline::checkpointed_state::<Calibration>(subject.context, NAME, subject.site_id).await?;
+    let latest = points.remove(subject.point_id).map(|point| point.engine).unwrap_or_default();
+    if latest.watch.last.is_none_or(|last| last - time < HOUR) {
+        return Ok(latest);
+    }
+    Ok(Snapshots::default().before(subject, time).await?.map_or(latest, |(_, engine)| engine))
 }
