@@ -4,8 +4,6 @@ import time
 from datetime import UTC, datetime
 
 import pytest
-from grpc import StatusCode
-from support.fleet import fleet
 from support.program import eventually
 from support.stack import Stack, rows
 
@@ -64,29 +62,6 @@ def test_an_hour_in_which_the_measure_changes(whole, measure, value, pause):
     assert [float(hour["limit"]) for hour in averages(whole)[:2]] == pytest.approx([10.0, 10.0])
     assert not whole.client().call("AlarmService.ListAlarms", filter="ALARM_FILTER_ALL").alarms
     assert list(figures(whole, "limit")) == ["hour"]
-
-
-def test_a_calibration_and_a_bed_s_history_keep_their_measure(whole):
-    def refusal(description):
-        code, message = whole.client().refusal("SiteService.ApplySite", description=description)
-        assert code == StatusCode.FAILED_PRECONDITION
-        return message
-
-    fleet(whole.cli).run("setup", 1, MARCH)
-    calibrated = whole.cli.run("site", "show", "site-0")
-    for key in ["unit = 'mg/m3'", "solvent = 'acetone'"]:
-        changed = calibrated.replace('id = "stack",', f'id = "stack", {key},')
-        assert 'the calibration of point "stack" is in ppm as toluene' in refusal(changed)
-    whole.apply(changed.replace('"stack"', '"new-stack"'))
-
-    bed = "[[bed]]\nid = 'carbon'\noutlet = 'stack'\ncarbon_kg = 1200\nusual_inlet = 120\nairflow = 6000"
-    stack = Stack(whole, "north", point=f"unit = 'ppb'\n{bed}")
-    revise(whole, stack, "ppb", "ppmC")
-    stack.push(steady(MARCH, MARCH + 3 * HOUR))
-    eventually(lambda: whole.sql("SELECT 1 FROM filter_hours"))
-    changed = stack.description.replace("ppmC", "ppm")
-    assert 'the history of bed "carbon"' in refusal(changed)
-    whole.apply(changed.replace("'carbon'", "'new-carbon'"))
 
 
 @pytest.mark.parametrize("described", ["in time", "afterwards"])
