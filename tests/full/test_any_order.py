@@ -280,7 +280,8 @@ def usable(reading):
 def models_of(story, vocfleet, data, directory):
     campaigns = [data / f"simulated/campaign-{number}.csv" for number in (1, 2)]
     vocfleet.run("filter", "train", *campaigns, "-o", directory / "bed.model")
-    first, second = (story.train(vocfleet, directory / f"{gain}.model", gain) for gain in (1, 1.1))
+    first = story.train(vocfleet, directory / "first.model", 1)
+    second = story.train(vocfleet, directory / "second.model", 1.1, "--unit", "ppm")
     return {"first": first, "second": second, "bed": directory / "bed.model"}
 
 

@@ -82,8 +82,8 @@ impl Replay {
     pub async fn begin(record: Record<'_>, snapshots: &Snapshots, span: DirtySpan) -> anyhow::Result<Self> {
         let Subject { context, site_id, .. } = record.subject;
         let floor = by_time::whole_since(context, Topic::Scans, site_id).await?.unwrap_or(Micros::MIN);
-        // The span's first hour may have begun on the day before.
-        let start = span.times.start.max(floor).max(CLOCK_SET) - HOUR;
+        // The span's first hour, or a first scan that it follows, may lie on the day before.
+        let start = span.times.start.max(floor).max(CLOCK_SET) - 2 * HOUR;
         let (next, engine) = snapshots.before(record.subject, start).await?.unwrap_or((CLOCK_SET, Engine::default()));
         Ok(Self {
             span,
@@ -117,6 +117,9 @@ impl Replay {
             self.pass_to(sources, *hour, time, &mut step).await?;
             if self.engine.watch.last.is_none() {
                 reader = Reader::default();
+                if let Some((_, second)) = scans.get(index + 1) {
+                    self.expect_second_scan(time, second.time());
+                }
             }
             if hour.start >= self.reached {
                 let has_passed = hour.start >= self.span.times.end;
@@ -129,9 +132,6 @@ impl Replay {
                 self.begin_hour(*hour, of_hour, is_whole, &mut step);
             }
 
-            if let (None, Some((_, second))) = (self.engine.watch.last, scans.get(index + 1)) {
-                self.engine.expect_step(second.time() - time);
-            }
             let stretch = reader.find(record, &stored.run, time).await?.expect("the scan was found to be the point's");
             let made = stretch.read(record, &mut self.engine, &stored.run, &stored.scan).await?;
             if self.withdrawn_until.is_some() {
@@ -206,6 +206,15 @@ impl Replay {
             sources.snapshots.take(&self.engine, time);
         }
         Ok(())
+    }
+
+    /// A slow source's first reading stands for the period that its second scan shows, so it changes with that scan.
+    fn expect_second_scan(&mut self, first: Micros, second: Micros) {
+        self.engine.expect_step(second - first);
+        if first < self.span.times.start && self.span.times.contains(&second) && self.engine.period() > Some(0) {
+            self.span.times.start = first;
+            self.span.scans_since = None;
+        }
     }
 
     fn begin_hour<'a>(

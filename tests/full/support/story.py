@@ -108,12 +108,12 @@ class Story:
         gas = self.offsets + self.gains * truth[:, None] + self.random.normal(0, 2, (len(truth), 5))
         return np.c_[gas, 20 + np.sin(np.arange(len(truth)) / 60), fan]
 
-    def train(self, vocfleet: Program, path: Path, reference_gain: float) -> Path:
+    def train(self, vocfleet: Program, path: Path, reference_gain: float, *flags: str) -> Path:
         steps = np.arange(1500)
         truth = 130 * (0.4 + 0.3 * np.sin(steps / 14) + 0.2 * np.sin(steps / 57) + 0.15 * np.sin(steps / 3)).clip(0)
         table = pd.DataFrame(self.sense(truth, 0 * truth), columns=CHANNELS["box"])
         table = table.assign(time=pd.to_datetime(START - DAY + 30 * steps, unit="s"), reference=truth * reference_gain)
         table.to_csv(path.with_suffix(".csv"), index=False)
         columns = ["--array", f"pid={','.join(SENSORS)}", "--ambient", "temp_1", "--reference", "reference"]
-        vocfleet.run("calibration", "train", path.with_suffix(".csv"), *columns, "-o", path)
+        vocfleet.run("calibration", "train", path.with_suffix(".csv"), *columns, *flags, "-o", path)
         return path
