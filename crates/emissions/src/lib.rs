@@ -22,11 +22,15 @@ mod released;
 pub mod replay;
 pub mod report;
 mod revision;
+#[cfg(test)]
+mod scenario;
 pub mod silence;
 mod status;
 mod tally;
 #[cfg(test)]
 mod testing;
+#[cfg(test)]
+mod tests;
 
 pub use additions::{Additions, Counted};
 pub use average::{Average, Band, Terms};
