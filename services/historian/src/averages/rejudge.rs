@@ -127,7 +127,7 @@ impl PointState {
         };
 
         let mut outcome = replay.finish();
-        outcome.found.retain(|alarm| alarm.cleared.is_none_or(|cleared| cleared >= from.max(restated.start)));
+        outcome.found.retain(|alarm| alarm.cleared.is_none_or(|cleared| cleared > restated.start && cleared >= from));
         recorded.retain(|alarm| stopped_at.is_none_or(|end| alarm.raised < end));
         if stopped_at.is_none() {
             self.limits = outcome.watch;
