@@ -199,6 +199,9 @@ pub struct Averages {
     /// Also the revisions that later ones replaced
     #[arg(long)]
     all_revisions: bool,
+    /// As --all-revisions, with why each was made and whether it left the period without readings
+    #[arg(long)]
+    reasons: bool,
     #[command(flatten)]
     output: OutputFlag,
     #[command(flatten)]
@@ -216,11 +219,11 @@ impl Averages {
             start_time: span.start,
             end_time: span.end,
             unit: self.unit.clone().unwrap_or_default(),
-            all_revisions: self.all_revisions,
+            all_revisions: self.all_revisions || self.reasons,
             page_token: String::new(),
         };
         let headers = "time,end,mean,unit,status,at_least,limit,exceeds,values,uncertain_values,emitted_kg,revision";
-        let of_revisions = if self.all_revisions { &["withdrawn", "reason"][..] } else { &[] };
+        let of_revisions = if self.reasons { &["withdrawn", "reason"][..] } else { &[] };
         let mut csv = self.output.csv(&headers.split(',').chain(of_revisions.iter().copied()).collect::<Vec<_>>())?;
         let (mut historian, or_empty) =
             (HistorianServiceClient::new(hub), |value: Option<f64>| value.unwrap_or(f64::NAN));
@@ -233,7 +236,7 @@ impl Averages {
                 csv.number(or_empty(average.limit)).integer(average.exceeds.into()).integer(average.values.into());
                 csv.integer(average.uncertain_values.into()).number(or_empty(average.emitted_kg));
                 csv.integer(average.revision.into());
-                if request.all_revisions {
+                if self.reasons {
                     csv.integer(average.withdrawn.into()).text(&average.reason);
                 }
                 csv.end_row()?;

@@ -61,17 +61,21 @@ def test_an_alarm_is_revised_withdrawn_and_found_again(centre):
     first = eventually(lambda: [alarm for alarm in alarms(centre) if alarm.withdrawn])[0]
     assert first.alarm_id == 1 and first.message.startswith("withdrawn (") and "span gas" in first.message
     assert [alarm.alarm_id for alarm in alarms(centre, which="UNACKNOWLEDGED")] == [2]
-    listed = rows(centre.cli.run("report", "averages", "--site", "north", "--all-revisions"))
+    listed = rows(centre.cli.run("report", "averages", "--site", "north", "--reasons"))
     revised = [row for row in listed if row["revision"] != "1"]
     assert [row["status"] for row in revised] == ["checks", "bad_readings"]
     assert all("span gas" in row["reason"] for row in revised)
 
-    centre.client().call("CorrectionService.UndoCorrection", site_id="north", event_id=event.event_id, reason="wrong day")
+    centre.client().call(
+        "CorrectionService.UndoCorrection", site_id="north", event_id=event.event_id, reason="wrong day"
+    )
     found = eventually(lambda: [alarm for alarm in alarms(centre) if alarm.alarm_id == 3])[0]
     assert (found.raise_time, found.clear_time, found.past) == (first.raise_time, first.clear_time, True)
     centre.cli.run("verify", "--site", "north")
     centre.sql("UPDATE alarm_revisions SET message = 'all was well'")
-    assert "alarm_revisions" in "".join(centre.client().call("HistorianService.VerifyRecords", site_id="north").problems)
+    assert "alarm_revisions" in "".join(
+        centre.client().call("HistorianService.VerifyRecords", site_id="north").problems
+    )
 
 
 def test_an_open_alarm_is_withdrawn_and_a_late_breach_is_raised(whole):

@@ -149,7 +149,8 @@ fn both_summer_time_changes_give_whole_valid_days() {
 fn mass_and_validity_are_the_same_at_any_period() {
     for period in [2 * SECOND, MINUTE, 10 * MINUTE, 15 * MINUTE, 20 * MINUTE, 30 * MINUTE, HOUR] {
         let early = if period >= 15 * MINUTE { 5 * SECOND } else { 0 };
-        let steady = (0..3 * HOUR / period).map(|n| Sample { period, ..running(DAY + n * period - n % 2 * early, 10.0) });
+        let steady =
+            (0..3 * HOUR / period).map(|n| Sample { period, ..running(DAY + n * period - n % 2 * early, 10.0) });
         let scenario = stored("", "airflow = 10000", steady);
         let hours = averages(&scenario, Period::Hour);
         assert_eq!(hours.len(), 3, "{period}");
@@ -165,7 +166,8 @@ fn mass_and_validity_are_the_same_at_any_period() {
 #[test]
 fn a_measured_airflow_weighs_each_reading_and_the_described_one_fills_its_gaps() {
     let airflows = [Some(2e4), Some(0.0), None, None];
-    let readings = samples(DAY, 15 * MINUTE, "3911").zip(airflows).map(|(sample, airflow)| Sample { airflow, ..sample });
+    let readings =
+        samples(DAY, 15 * MINUTE, "3911").zip(airflows).map(|(sample, airflow)| Sample { airflow, ..sample });
     let hour = &averages(&stored("", "airflow = 10000", readings), Period::Hour)[0];
     assert!((hour.emitted_kg.unwrap() - 0.41108 * (6.0 + 0.0 + 1.0 + 1.0) / 4.0).abs() < 1e-4);
 }

@@ -28,12 +28,21 @@ pub async fn series(
     }
     let most = if asked.max_points == 0 { 1500 } else { Micros::from(asked.max_points).min(PAGE as Micros) };
     let fits = |(_, length): &(Period, Micros)| end - start <= most * length;
-    let period =
+    let mut period =
         [(Period::Minute, MINUTE), (Period::Hour, HOUR)].into_iter().find(fits).map_or(Period::Day, |fit| fit.0);
 
-    let span = Span { start: Span::of(period, start, &site.timezone).start, end };
-    let rows = Selection { most: PAGE as i64, ..Selection::new(&site.id, &point.id, period, span) };
-    let rows = rows.fetch(&context.db).await?;
+    let span_of = |period| Span { start: Span::of(period, start, &site.timezone).start, end };
+    let select =
+        |period| Selection { most: PAGE as i64, ..Selection::new(&site.id, &point.id, period, span_of(period)) };
+    let mut rows = select(period).fetch(&context.db).await?;
+    if period == Period::Minute && rows.is_empty() {
+        // A slow source has no minutes.
+        rows = select(Period::Hour).fetch(&context.db).await?;
+        if !rows.is_empty() {
+            period = Period::Hour;
+        }
+    }
+    let span = span_of(period);
     let mut averages: Vec<_> = rows.iter().map(|row| describe_stored(row, measure)).collect();
     let today = Span::of(Period::Day, now(), &site.timezone);
     if period == Period::Day && span.contains(today.start) && rows.last().is_none_or(|row| row.average.span < today) {
