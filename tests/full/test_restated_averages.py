@@ -33,7 +33,7 @@ def without_revisions(listed):
 
 def alarms(centre, kind="limit_exceeded", which="ALL"):
     listed = centre.client().call("AlarmService.ListAlarms", filter=f"ALARM_FILTER_{which}").alarms
-    return [alarm for alarm in listed if alarm.kind == kind][::-1]
+    return sorted((alarm for alarm in listed if alarm.kind == kind), key=lambda alarm: alarm.alarm_id)
 
 
 def correct(centre, kind, start, end, site_id="north"):
@@ -165,3 +165,9 @@ def test_a_slow_source_is_stale_only_once_its_next_value_is_overdue(whole):
 
     eventually(lambda: status("waiting").readings and status("overdue").readings)
     assert (status("waiting").stale_ids, status("overdue").stale_ids) == ([], ["stack"])
+
+
+def test_a_slow_gateway_is_silent_only_once_its_next_scan_is_overdue(whole):
+    for site_id, point in [("slow", "period_seconds = 1800"), ("fast", "")]:
+        Stack(whole, site_id, site="alarms.silent_after_minutes = 0.05", point=point).push([(time.time(), 10.0, 1)])
+    assert [alarm.site_id for alarm in eventually(lambda: alarms(whole, "site_silent"))] == ["fast"]

@@ -7,7 +7,7 @@ use std::{
 };
 
 use api::v1::{GatewayStatus, ScanRun, event};
-use domain::{Micros, Site, site::Subject};
+use domain::{Micros, Site, site::Subject, time::SECOND};
 use emissions::{
     alarm::{Observation, SITE_SILENT, Timing},
     calendar::local,
@@ -70,6 +70,13 @@ fn is_sign_of_life(site: &Site, entry: &Entry) -> bool {
     site.gateways.is_empty() || !entry.is(Kind::PlantState)
 }
 
+/// A gateway whose points are all described as slow has its next scan's period as well.
+fn silent_after(site: &Site, source_id: &str) -> Micros {
+    let points = site.points.iter().filter(|point| site.subject(Subject::Gateway, &point.gateway) == Ok(source_id));
+    let period_seconds = points.map(|point| point.period_seconds.unwrap_or(0)).min().unwrap_or(0);
+    site.alarms.silent_after() + Micros::from(period_seconds) * SECOND
+}
+
 impl State {
     fn hear(&mut self, site: &AppliedSite, entry: &Entry, arrived: Micros) {
         let (id, new) = (&entry.subject_id, Source { heard: arrived, delivered: arrived, alarmed: false });
@@ -79,7 +86,7 @@ impl State {
             source.delivered = arrived;
         }
         // With its bus dead, a gateway still reports, but nothing is measured.
-        let overdue = arrived - source.delivered > site.alarms.silent_after();
+        let overdue = arrived - source.delivered > silent_after(site, id);
         let message = status.filter(|status| overdue && status.backlog_scans == 0).map(|status| {
             let cause =
                 format!("{id} answers, but has sent no scans since {}", local(source.delivered, &site.timezone));
@@ -134,9 +141,10 @@ impl Stage for Uplinks {
             return None;
         }
         let survey = &mut *self.survey.lock().unwrap();
-        let (silent_after, mut all, mut commit) = (site.alarms.silent_after(), Vec::new(), None);
+        let mut all = Vec::new();
+        let mut commit = None;
         for (id, source) in &mut state.sources {
-            let heard = Heard { last: source.heard, silent_after, alarmed: source.alarmed };
+            let heard = Heard { last: source.heard, silent_after: silent_after(site, id), alarmed: source.alarmed };
             if !source.alarmed && survey.finds_silent(&site.id, &heard) {
                 let message = format!("nothing from {id} since {}", local(source.heard, &site.timezone));
                 source.report(id, Some(message), site, &mut state.desk, tick.now);

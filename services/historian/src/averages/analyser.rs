@@ -35,8 +35,10 @@ impl AnalyserWatch {
         let is_bad = reading.value.is_none() || reading.quality() == v1::Quality::Bad;
         let is_accounted_for = reading.excluded || reading.state() == v1::OperatingState::Maintenance;
         let is_down = has_analyser && is_bad && !is_accounted_for;
+        let mut since = time;
         if let Some(recheck) = self.restated.as_mut().filter(|recheck| recheck.span.contains(time)) {
             recheck.add(Span { start: time, end: time + 1 }, is_down);
+            since = recheck.down.last().filter(|_| is_down).map_or(time, |down| down.start);
         }
         if is_latest && is_down != self.is_down {
             self.is_down = is_down;
@@ -49,6 +51,8 @@ impl AnalyserWatch {
                 message: &crate::one_line(&reading.reason),
                 timing: Timing::of(SENSOR_FAILED, at.site.alarms.delay()),
             };
+            // A fault that a restatement brings to light may have outlasted its delay already.
+            desk.observe(at.site, Observation { time: since, ..observation }, at.now);
             desk.observe(at.site, observation, at.now);
         }
     }
