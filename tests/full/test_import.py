@@ -111,6 +111,7 @@ def test_history_behind_live_scans_gives_results_and_a_correction_restates_them(
     values[START + 7200] = 72.0
     assert import_values() == (0, 1, 287)
     eventually(has_results)
+    assert not north.client.call("AlarmService.ListAlarms", filter="ALARM_FILTER_ALL").alarms
     centre.cli.run("verify", "--site", "north")
 
 
