@@ -98,7 +98,7 @@ impl Clock {
                 Err(cause) => Err(cause),
             },
         };
-        let moment = written.and_then(|written| self.to_utc(written, usual_zone));
+        let moment = written.and_then(|written| self.resolve(written, usual_zone));
         moment.map_err(|cause| Error::at(&source.file, record.line, cause))
     }
 
@@ -130,7 +130,7 @@ impl Clock {
         Ok(Written { local, offset: stamp.time_of_day.and_then(|time| time.offset) })
     }
 
-    fn to_utc(&mut self, Written { local, offset }: Written, usual_zone: &TimeZone) -> Result<Moment, String> {
+    fn resolve(&mut self, Written { local, offset }: Written, usual_zone: &TimeZone) -> Result<Moment, String> {
         let at = |seconds: i32| local - Micros::from(seconds) * SECOND;
         if let Some(seconds) = offset.or(self.offset) {
             return Ok(Moment::Once(at(seconds)));
