@@ -42,7 +42,7 @@ pub async fn send(
         }
         anyhow::Ok(())
     };
-    stream::iter(imports).map(|import| send_one(import)).buffer_unordered(CALLS_AT_ONCE).try_collect().await
+    stream::iter(imports).map(send_one).buffer_unordered(CALLS_AT_ONCE).try_collect().await
 }
 
 /// Waits for as long as the centre says that it is behind.
