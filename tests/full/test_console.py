@@ -267,6 +267,8 @@ def test_an_hour_is_excluded_after_a_preview_and_the_exclusion_undone(browser: B
         press(page, "Sign in")
         page.goto(overview)
         expect(row(page, "2-hour rolling")).to_contain_text(re.compile(r"55\.0 ppm.*Above the limit.*50\.0 ppm"))
+        # A value every ten minutes gives no minute averages.
+        expect(page.locator("#point-stack figure")).to_contain_text("Hourly mean")
         expect(row(page, "Mass emitted in the year")).to_contain_text(re.compile(r"4\.93 kg.*9\.00 kg"))
 
         page.get_by_role("link", name="Corrections").click()

@@ -79,7 +79,7 @@ def test_a_month_keeps_its_limits_and_its_solvent(whole, described):
 
 
 def test_time_out_of_service_is_no_downtime(whole):
-    stack = Stack(whole, "north", site="retired = false")
+    stack = Stack(whole, "north", site="retired = false", point="frozen_hours = 0")
     stack.push(steady(MARCH, MARCH + 3 * DAY) + steady(MARCH + 10 * DAY, MARCH + 12 * DAY))
     for retired in ["true", "false", "true"]:
         revise(whole, stack, stack.description.splitlines()[2], f"retired = {retired}")
@@ -128,3 +128,24 @@ def test_the_latest_reading_is_neither_a_backlog_s_nor_one_dated_ahead(whole):
         assert status("south").stale_ids == ["stack"]
         whole.stop()
         whole.start()
+
+
+@pytest.mark.parametrize("zone", ["America/New_York", "Asia/Seoul"])
+def test_a_new_zone_leaves_each_hour_in_one_month_s_report(whole, zone):
+    stack = Stack(whole, "north", site="timezone = 'UTC'", point="frozen_hours = 0")
+    stack.push(steady(MARCH - DAY, MARCH + DAY + 1))
+    wait_for_hour(whole, MARCH + DAY - HOUR)
+    revise(whole, stack, "'UTC'", f"'{zone}'")
+    backdate(whole, [-5, 10])
+    hours = []
+    for month in ["2026-02", "2026-03"]:
+        report = rows(whole.cli.run("report", "get", "--site", "north", "--month", month))
+        hours += [row["time"] for row in report if row["section"] == "hour" and row["note"] == "valid"]
+    assert len(hours) == len(set(hours)) == 48
+
+
+def test_a_report_states_the_rules_of_its_permit(whole):
+    Stack(whole, "east")
+    Stack(whole, "west", site="[permit]\nvalid_hour = 'share'\nleast_readings = 50")
+    page = whole.cli.run("report", "get", "--group", "default", "--format", "html")
+    assert page.count("in each quarter") == page.count("rules of its own. An hour is valid with 50% of the") == 1

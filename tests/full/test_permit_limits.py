@@ -124,7 +124,7 @@ def test_alarms_follow_these_limits_and_an_exclusion(centre):
 
 
 def test_the_year_s_mean_is_judged_at_its_end_and_rolling_days_once_there_are_enough(whole):
-    limits = "limit = [{ value = 20, period = 'year' }, { value = 30, period = 'rolling_2d' }]"
+    limits = "frozen_hours = 0\nlimit = [{ value = 20, period = 'year' }, { value = 30, period = 'rolling_2d' }]"
     stack = Stack(whole, "north", point=limits)
     first = int(pd.Timestamp("2025-12-29T00:00Z").timestamp())
     for day, value in enumerate([60, 10, 10, 10, 10]):

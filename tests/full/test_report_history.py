@@ -115,7 +115,8 @@ def test_a_month_stays_with_the_group_that_had_the_site(centre):
     centre.apply(stacks["west"].description.replace("'old'", "'new'").replace('name = ""', "name = 'Secret works'"))
     draft = centre.cli.run("report", "get", *old, *IN_MAY, "--draft")
     assert sites_in(draft) == ["east", "west"] and "Secret" not in draft
-    assert "had no site in May 2026" in centre.cli.attempt("report", "get", *new, *IN_MAY).stderr
+    # The historian learns of a new description within seconds.
+    eventually(lambda: "had no site in May 2026" in centre.cli.attempt("report", "get", *new, *IN_MAY).stderr)
     this_month = ["--month", time.strftime("%Y-%m", time.gmtime())]
     assert sites_in(centre.cli.run("report", "get", *old, *this_month)) == ["east"]
     assert sites_in(centre.cli.run("report", "get", *new, *this_month)) == ["west"]

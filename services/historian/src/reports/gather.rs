@@ -104,11 +104,12 @@ impl SiteMonth {
         let logbook = Logbook::read(db, today).await?;
         // The month's bounds depend on the zone that was in force, and no zone is a day from UTC.
         let in_utc = month.span(&TimeZone::UTC);
-        let around = Span { start: in_utc.start - DAY, end: in_utc.end + DAY };
+        let around = Span { start: in_utc.start - 2 * DAY, end: in_utc.end + DAY };
         let past = Past::read(context, &today.id, around, &logbook).await?;
-        let zone = &past.last_before(in_utc.end - DAY).unwrap_or(today).timezone;
-        let site = past.last_before(month.span(zone).end).unwrap_or(today);
-        let whole = month.span(&site.timezone);
+        let site = past.at_end_of(month).unwrap_or(today);
+        // It begins where the month before ended, so that a new zone leaves no hour out and counts none twice.
+        let earlier_zone = &past.at_end_of(month.previous()).unwrap_or(site).timezone;
+        let whole = Span { start: month.span(earlier_zone).start, ..month.span(&site.timezone) };
         let terms: Vec<_> = past.terms().iter().filter(|term| term.span.overlaps(whole)).collect();
         let retired_since = terms.iter().rev().take_while(|term| term.site.retired).last().map(|term| term.span.start);
         let until = retired_since.unwrap_or(Micros::MAX).min(now() - STORED_WITHIN);

@@ -10,6 +10,7 @@ mod owner;
 mod page;
 mod past;
 mod reissue;
+mod rules;
 
 use api::v1;
 use domain::{Micros, time::now};

@@ -17,13 +17,8 @@ use super::{
     Report,
     gather::{PointSection, SiteMonth},
     logbook::{Correction, Event},
-    reissue,
+    reissue, rules,
 };
-
-const METHOD: &str = "An hour is valid with a valid reading in each quarter in which the plant ran or may have run; around \
-    maintenance or a check, with two readings 15 minutes apart. Idle time, start-up and maintenance are left out. Days and \
-    the month are means of valid hours. Uncertain readings count, and ≥ marks a mean that may be higher. Emitted mass is \
-    that of the time with readings. vocfleet is not a certified emission monitor.";
 
 pub fn render(report: &Report) -> String {
     let first = &report.sites[0].site;
@@ -42,8 +37,9 @@ pub fn render(report: &Report) -> String {
     if report.owner.is_group() {
         page = page.block(overview(report));
     }
+    let usual_rules = rules::of(&first.permit);
     for (index, month) in report.sites.iter().enumerate() {
-        page = page.block(site(month, report.owner.is_group()));
+        page = page.block(site(month, report.owner.is_group(), &usual_rules));
         if let Some(issue) = &report.issue {
             page = page.block(html! {
                 h3 { "Checking the records" }
@@ -58,7 +54,7 @@ pub fn render(report: &Report) -> String {
             .block(reissue::causes(report, issue))
             .block(reissue::changes(report, &differences(before, &report.figures)));
     }
-    page.footer(METHOD).into_string()
+    page.footer(&format!("{usual_rules} {}", rules::GENERAL)).into_string()
 }
 
 fn overview(report: &Report) -> Markup {
@@ -80,7 +76,8 @@ fn overview(report: &Report) -> Markup {
     table(&["Site", "Point", "Limits", "Mean", "Unit", "Availability", "Emitted, kg"], rows)
 }
 
-fn site(month: &SiteMonth, in_group: bool) -> Markup {
+/// `usual_rules` are those that the footer states.
+fn site(month: &SiteMonth, in_group: bool, usual_rules: &str) -> Markup {
     let (site, zone) = (&month.site, &month.site.timezone);
     let savings = month.savings.iter().map(|saving| {
         let (interval, unit) = (format!("{} to {}", number(saving.low), number(saving.high)), saving.unit.clone());
@@ -95,6 +92,8 @@ fn site(month: &SiteMonth, in_group: bool) -> Markup {
             @let title = format!("{} {}", if section.point.side == Side::Inlet { "Inlet" } else { "Outlet" }, section.point.id);
             @if in_group { h3 { (title) } } @else { h2 { (title) } }
             (point(section, month, in_group))
+            @let own_rules = rules::of(&section.permit);
+            @if own_rules != usual_rules { p { "This point has rules of its own. " (own_rules) } }
         }
         @if !site.beds.is_empty() || !month.filter_events.is_empty() {
             h3 { "Filter changes" } (events(&month.filter_events, zone))

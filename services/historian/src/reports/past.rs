@@ -5,8 +5,10 @@ use std::{collections::BTreeSet, sync::Arc};
 use domain::{
     Measure, Micros,
     site::{DerivedPeriod, LimitPeriod, Point},
+    time::DAY,
 };
 use emissions::{Month, Span};
+use jiff::tz::TimeZone;
 use runtime::{AppliedSite, Context};
 use store::{Db, params};
 use tonic::Status;
@@ -106,6 +108,13 @@ impl Past {
     /// The last that came into force before `end`. `None` if the site had neither a description nor data by then.
     pub fn last_before(&self, end: Micros) -> Option<&Arc<AppliedSite>> {
         self.history.iter().chain(&self.terms).rfind(|term| term.span.start < end).map(|term| &term.site)
+    }
+
+    /// The last of a month, whose own end depends on the zone that was in force.
+    pub fn at_end_of(&self, month: Month) -> Option<&Arc<AppliedSite>> {
+        let in_utc = month.span(&TimeZone::UTC);
+        let near_the_end = self.last_before(in_utc.end - DAY).or(self.last_before(in_utc.end))?;
+        self.last_before(month.span(&near_the_end.timezone).end)
     }
 
     /// As [`Self::last_before`], unless the point's time before `end` was restated under another.
