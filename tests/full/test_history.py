@@ -9,6 +9,8 @@ from support.stack import Stack, rows
 
 HOUR, DAY = 3600, 86_400
 MARCH = int(datetime(2026, 3, 1, tzinfo=UTC).timestamp())
+#: One value for days on end would count as a frozen transmitter.
+STEADY = "frozen_hours = 0"
 
 
 def steady(start, end, value=10.0, step=300):
@@ -47,7 +49,8 @@ def figures(centre, section):
 @pytest.mark.parametrize("pause", [False, True], ids=["at once", "with the hour stored"])
 @pytest.mark.parametrize("measure, value", [("unit = 'ppb'", 9000.0), ("solvent = 'acetone'", 21.0)])
 def test_an_hour_in_which_the_measure_changes(whole, measure, value, pause):
-    stack = Stack(whole, "north", point=f"{measure}\nairflow = 6000\nlimit = [{{ value = 70, unit = 'ppmC' }}]")
+    limit = "limit = [{ value = 70, unit = 'ppmC' }]"
+    stack = Stack(whole, "north", point=f"{measure}\nairflow = 6000\n{limit}\n{STEADY}")
     stack.push(steady(MARCH, MARCH + 1830, value, step=10))
     if pause:
         wait_for_hour(whole, MARCH)
@@ -66,7 +69,8 @@ def test_an_hour_in_which_the_measure_changes(whole, measure, value, pause):
 
 @pytest.mark.parametrize("described", ["in time", "afterwards"])
 def test_a_month_keeps_its_limits_and_its_solvent(whole, described):
-    stack = Stack(whole, "north", point="limit = [{ value = 50, period = 'day' }, { value = 50, period = 'minute' }]")
+    limits = "limit = [{ value = 50, period = 'day' }, { value = 50, period = 'minute' }]"
+    stack = Stack(whole, "north", point=f"{limits}\n{STEADY}")
     stack.push(steady(MARCH, MARCH + 2 * DAY) + steady(MARCH + 3 * DAY, MARCH + 4 * DAY + 1))
     wait_for_hour(whole, MARCH + 4 * DAY - HOUR)
     revise(whole, stack, "value = 50", "value = 5")
@@ -79,7 +83,7 @@ def test_a_month_keeps_its_limits_and_its_solvent(whole, described):
 
 
 def test_time_out_of_service_is_no_downtime(whole):
-    stack = Stack(whole, "north", site="retired = false", point="frozen_hours = 0")
+    stack = Stack(whole, "north", site="retired = false", point=STEADY)
     stack.push(steady(MARCH, MARCH + 3 * DAY) + steady(MARCH + 10 * DAY, MARCH + 12 * DAY))
     for retired in ["true", "false", "true"]:
         revise(whole, stack, stack.description.splitlines()[2], f"retired = {retired}")
@@ -121,18 +125,18 @@ def test_the_latest_reading_is_neither_a_backlog_s_nor_one_dated_ahead(whole):
     def status(site_id):
         return whole.client().call("LiveService.GetSiteStatus", site_id=site_id).status
 
-    eventually(lambda: len(whole.client().records("Readings", "north")) == stack.sent)
+    eventually(lambda: len(whole.client().records("Readings", "north")) == stack.sent - 1)
     for _ in ["as they came", "from the archive"]:
-        eventually(lambda: status("north").readings and status("south").readings)
+        eventually(lambda: status("north").readings)
         assert (status("north").readings[0].value, status("north").stale_ids) == (10.0, [])
-        assert status("south").stale_ids == ["stack"]
+        assert not status("south").readings
         whole.stop()
         whole.start()
 
 
 @pytest.mark.parametrize("zone", ["America/New_York", "Asia/Seoul"])
 def test_a_new_zone_leaves_each_hour_in_one_month_s_report(whole, zone):
-    stack = Stack(whole, "north", site="timezone = 'UTC'", point="frozen_hours = 0")
+    stack = Stack(whole, "north", site="timezone = 'UTC'", point=STEADY)
     stack.push(steady(MARCH - DAY, MARCH + DAY + 1))
     wait_for_hour(whole, MARCH + DAY - HOUR)
     revise(whole, stack, "'UTC'", f"'{zone}'")

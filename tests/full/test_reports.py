@@ -226,7 +226,8 @@ def edit_database(centre, statement):
 
 
 def test_verify_finds_a_changed_removed_or_added_record(centre):
-    stack = Stack(centre, "north", point="limit = [{ value = 20 }]")
+    # So slow a source has minute averages only for a limit on them.
+    stack = Stack(centre, "north", point="limit = [{ value = 20 }, { value = 99, period = 'minute' }]")
     stack.push(hours_at(0, 10, 30, 10))
     eventually(lambda: stored(centre, "north", "day") and rows(centre.cli.run("alarm", "list", "--all")))
     # Stopping files the scans and readings in their chunks.

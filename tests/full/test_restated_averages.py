@@ -1,6 +1,9 @@
 """Averages and alarms follow late scans, imports and corrections, on simulated readings."""
 
+import contextlib
+import itertools
 import math
+import random
 import time
 from datetime import UTC, datetime
 
@@ -171,3 +174,30 @@ def test_a_slow_gateway_is_silent_only_once_its_next_scan_is_overdue(whole):
     for site_id, point in [("slow", "period_seconds = 1800"), ("fast", "")]:
         Stack(whole, site_id, site="alarms.silent_after_minutes = 0.05", point=point).push([(time.time(), 10.0, 1)])
     assert [alarm.site_id for alarm in eventually(lambda: alarms(whole, "site_silent"))] == ["fast"]
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_the_alarms_that_stand_are_the_same_in_any_order(whole, seed):
+    chance = random.Random(seed)
+    limits = "limit = [{ value = 90, period = 'minute' }, { value = 50 }, { value = 42, period = 'day' }]"
+    north, south = (Stack(whole, site_id, point=f"period_seconds = 300\n{limits}") for site_id in ["north", "south"])
+    scans = hours(hours_ago(150), *chance.choices([10, 30, 49, 60, 100], [3, 3, 1, 1, 1], k=120))
+    north.push(scans)
+    cuts = [0, *sorted(chance.sample(range(1, len(scans)), 5)), len(scans)]
+    pieces = [scans[start:end] for start, end in itertools.pairwise(cuts)]
+    chance.shuffle(pieces)
+    for piece in pieces:
+        south.push([(second, 77 + value, 1) for second, value, _ in piece[:30]] + piece[30:])
+        time.sleep(chance.uniform(0, 2))
+    for piece in pieces:
+        south.push(piece[:30])
+
+    def standing(site_id):
+        own = [alarm for alarm in alarms(whole) if alarm.site_id == site_id and not alarm.withdrawn]
+        return sorted((alarm.raise_time.seconds, alarm.clear_time.seconds, alarm.message) for alarm in own)
+
+    eventually(lambda: len(averages(whole)) == 120)
+    assert len(standing("north")) >= 3
+    with contextlib.suppress(AssertionError):
+        eventually(lambda: standing("south") == standing("north"), 30)
+    assert standing("south") == standing("north")

@@ -79,7 +79,12 @@ class ReleasedCentre:
                 # The releases left an open alarm's first words standing. Today they follow the latest values.
                 question.ignored.append("message")
                 question.answer = without(question.ignored, question.answer)
-        return questions
+        # The mill gives a value every half hour, which the releases took for gaps. Its stored averages are compared.
+        return [
+            question
+            for question in questions
+            if not (question.computed and str(question).startswith("report averages --site mill"))
+        ]
 
     def ask(self, question: Question) -> Any:
         return question.ask(self.cli, self.admin)
