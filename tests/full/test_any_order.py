@@ -13,6 +13,8 @@ from support.stack import rows as table_rows
 from support.story import CHANNELS, CHECK_SCANS, DAY, END, MONTH, START, STEP, UNDATED, Story, description
 
 POINTS = ["stack", "duct"]
+#: The last periods are stored only after a wait for more readings.
+MONTH_END = END - 6 * 3600
 
 
 def stamp(seconds):
@@ -162,7 +164,7 @@ def record_of(site):
             asked = {"point_id": point, "period": f"PERIOD_{period}", "start_time": stamp(START - DAY)}
             found, token = [], None
             while token != "":
-                page = site.call("HistorianService.ListAverages", **asked, end_time=stamp(END), page_token=token)
+                page = site.call("HistorianService.ListAverages", **asked, end_time=stamp(MONTH_END), page_token=token)
                 found, token = found + list(page.averages), page.next_page_token
             for average in found:
                 average.ClearField("revision")
@@ -265,7 +267,9 @@ def assert_equal_to_the_file_commands(site, models, directory):
 
 
 def exact(text):
-    return pd.read_csv(io.StringIO(text), float_precision="round_trip").fillna({"reason": ""}).fillna(0.0)
+    numbers = ["value", "low", "high", "remaining_hours", "remaining_low", "remaining_high"]
+    converters = dict.fromkeys(numbers, lambda cell: float(cell or 0))
+    return pd.read_csv(io.StringIO(text), converters=converters | {"reason": str})
 
 
 def state_of(reading):

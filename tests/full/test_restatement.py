@@ -175,6 +175,15 @@ def test_an_exclusion_takes_back_the_verdict_that_wrong_values_caused(whole):
     filter_status(whole, lambda status: status == wrong)
 
 
+def test_no_status_rests_on_a_backlog_that_is_yet_to_be_worked_in(whole):
+    scans = varying(MARCH, MARCH + 9 * DAY, 8, step=300)
+    in_order, mixed = Stack(whole, "south", site="group = 'other'", point=BED), Stack(whole, "north", point=BED)
+    in_order.push(scans)
+    mixed.push(scans[:500] + scans[2000:2001] + scans[500:2000] + scans[2001:])
+    right, first = (filter_status(whole, lambda s: s.time.seconds == scans[-1][0], one.id) for one in (in_order, mixed))
+    assert first == right
+
+
 def test_each_filling_has_its_own_order_with_today_s_date(whole):
     start = int(time.time()) // HOUR * HOUR - 6 * DAY
     stack = Stack(whole, "north", point=BED + "lead_days = 300")

@@ -93,4 +93,5 @@ records! {
     Advice = 10, Advice, plant_id, |advice| [advice.time];
     Restatement = 11, Readings, point_id, |span| [span.start_time, api::timestamp(micros(span.end_time) - 1)];
     ImportedSpan = 12, Scans, gateway_id, |span| [span.first_time, span.last_time];
+    RestatementStatus = 13, Readings, point_id, |status| [status.time];
 }

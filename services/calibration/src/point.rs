@@ -4,7 +4,7 @@ use std::ops::{Range, RangeInclusive};
 
 use api::{
     micros,
-    v1::{ConditionKind, Event, ScanRun},
+    v1::{ConditionKind, Event, RestatementStatus, ScanRun},
 };
 use domain::{
     Micros,
@@ -63,6 +63,8 @@ pub struct Course {
     /// Why the last replay failed.
     pub failure: Option<String>,
     complained: Micros,
+    /// What the last `RestatementStatus` said.
+    was_pending: bool,
 }
 
 /// Where a record is being applied.
@@ -141,8 +143,20 @@ impl PointState {
             self.course.make_way_for(&span, output.arrived());
             self.course.dirty.add_at_once(span, output.arrived());
             self.has_news = true;
+            self.tell_if_pending(at, output);
         }
         Ok(())
+    }
+
+    /// Lets the beds know, whose status waits for it. A restatement that is held up is not waited for.
+    pub fn tell_if_pending(&mut self, at: At<'_>, output: &mut Output<'_>) {
+        let Course { dirty, replay, failure, was_pending, .. } = &mut self.course;
+        let pending = (dirty.first().is_some() || replay.is_some()) && failure.is_none();
+        if pending != *was_pending {
+            *was_pending = pending;
+            let time = api::timestamp(output.arrived());
+            output.emit(&RestatementStatus { point_id: at.subject.point_id.to_owned(), time, pending });
+        }
     }
 
     pub async fn take_run(&mut self, at: At<'_>, run: &ScanRun, output: &mut Output<'_>) -> Result<(), Status> {
@@ -193,16 +207,17 @@ impl PointState {
             Some(strays) => span.times.start = strays.start.min(time),
             None => span.scans_since = Some(at.position),
         }
-        self.mark_dirty(span, output);
+        self.mark_dirty(at, span, output);
     }
 
-    fn mark_dirty(&mut self, span: DirtySpan, output: &mut Output<'_>) {
+    fn mark_dirty(&mut self, at: At<'_>, span: DirtySpan, output: &mut Output<'_>) {
         self.course.make_way_for(&span, output.arrived());
         if self.course.dirty.first().is_none_or(|first| span.times.start < first.times.start) {
             self.has_news = true;
             output.commit(Commit::Soon);
         }
         self.course.dirty.add_when_quiet(span, output.arrived());
+        self.tell_if_pending(at, output);
     }
 
     async fn take_next(
@@ -239,7 +254,7 @@ impl PointState {
 
         // The first reading of a slow source stands for a period that only the second has shown.
         if let Some(first) = first.filter(|_| self.engine.period() > Some(0)) {
-            self.mark_dirty(DirtySpan::new(first..time, "the source's period became known"), output);
+            self.mark_dirty(at, DirtySpan::new(first..time, "the source's period became known"), output);
         }
         Ok(())
     }

@@ -77,7 +77,10 @@ impl Stage for Calibration {
     ) -> anyhow::Result<()> {
         let due = points.iter_mut().filter_map(|(point_id, point)| Some((point.work_due()?, point_id, point)));
         let Some((_, point_id, point)) = due.min_by_key(|(due, ..)| *due) else { return Ok(()) };
-        point.work(self.at(site, point_id, output.position()), output).await
+        let at = self.at(site, point_id, output.position());
+        point.work(at, output).await?;
+        point.tell_if_pending(at, output);
+        Ok(())
     }
 
     async fn commit(&self, tx: &mut Transaction, sites: &mut [&mut SiteState<Points>]) -> anyhow::Result<()> {
@@ -115,7 +118,8 @@ fn restating(site_id: &str, point_id: &str, course: &Course) -> Restating {
 
 /// A point's engine shortly before `time`: as of the stage's last checkpoint, or as that day began if it is past.
 pub async fn engine_before(subject: Subject<'_>, time: Micros) -> Result<Engine, Status> {
-    let Points(mut points) = pipeline::checkpointed_state::<Calibration>(subject.context, NAME, subject.site_id).await?;
+    let Points(mut points) =
+        pipeline::checkpointed_state::<Calibration>(subject.context, NAME, subject.site_id).await?;
     let latest = points.remove(subject.point_id).map(|point| point.engine).unwrap_or_default();
     if latest.watch.last.is_none_or(|last| last - time < HOUR) {
         return Ok(latest);

@@ -1,6 +1,6 @@
 //! What a bed has to work out again, and when to begin.
 
-use std::ops::Range;
+use std::{collections::BTreeSet, ops::Range};
 
 use domain::{Micros, time::SECOND};
 use serde::{Deserialize, Serialize};
@@ -10,6 +10,8 @@ use crate::recount::Recount;
 /// Late readings come in runs, so the work waits until none has come for a moment, but not for ever.
 pub const QUIET: Micros = SECOND;
 const LONGEST_WAIT_FOR_QUIET: Micros = 60 * SECOND;
+/// A status waits this long for a past that is being worked out again.
+const LONGEST_HOLD: Micros = 60 * SECOND;
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Arrears {
@@ -18,6 +20,10 @@ pub struct Arrears {
     pub recount: Option<Box<Recount>>,
     /// The start of the first hour that the tracker has not taken as it stands.
     pub hours_since: Option<Micros>,
+    /// The bed's points that have readings yet to be restated.
+    pub pending_point_ids: BTreeSet<String>,
+    /// Since when a status has been held back.
+    held_since: Option<Micros>,
     first_marked: Micros,
     last_marked: Micros,
 }
@@ -35,6 +41,23 @@ impl Arrears {
             return Some(0);
         }
         self.since().map(|_| (self.last_marked + QUIET).min(self.first_marked + LONGEST_WAIT_FOR_QUIET))
+    }
+
+    fn is_clear(&self) -> bool {
+        self.since().is_none() && self.pending_point_ids.is_empty()
+    }
+
+    /// Whether a status is to wait, as it would rest on readings that are about to change.
+    pub fn holds_status(&mut self, now: Micros) -> bool {
+        let since = self.held_since.take().unwrap_or(now);
+        if !self.is_clear() && now - since < LONGEST_HOLD {
+            self.held_since = Some(since);
+        }
+        self.held_since.is_some()
+    }
+
+    pub fn held_until(&self) -> Option<Micros> {
+        self.held_since.filter(|_| !self.is_clear()).map(|since| since + LONGEST_HOLD)
     }
 
     pub fn add_readings(&mut self, mut times: Range<Micros>, now: Micros) {

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use api::v1::{Event, Reading, Restatement, event::Kind};
+use api::v1::{Event, Reading, Restatement, RestatementStatus, event::Kind};
 use carbon::{Arrival, Basis, Campaigns, Deed, Hour, Measures, Tracker, outlet_measure};
 use domain::{
     Micros,
@@ -64,6 +64,10 @@ pub fn lead_of(bed: &Bed) -> Micros {
     (bed.lead_days * DAY as f64) as Micros
 }
 
+fn has_point(bed: &Bed, point_id: &str) -> bool {
+    bed.outlet == point_id || bed.inlet.as_deref() == Some(point_id)
+}
+
 impl BedState {
     pub async fn load(&mut self, at: &At<'_, '_>) -> anyhow::Result<()> {
         if self.basis.is_none() {
@@ -102,11 +106,19 @@ impl BedState {
     }
 
     pub fn take_restatement(&mut self, at: &At<'_, '_>, restatement: &Restatement) {
-        let is_ours = at.bed.inlet.iter().chain([&at.bed.outlet]).any(|id| *id == restatement.point_id);
         let times = api::micros(restatement.start_time)..api::micros(restatement.end_time);
         // A point that is no longer the bed's may have been so then.
-        if is_ours || at.site.revision > 1 {
+        if has_point(at.bed, &restatement.point_id) || at.site.revision > 1 {
             self.course.arrears.add_readings(times, at.output.arrived());
+        }
+    }
+
+    pub fn take_restatement_status(&mut self, bed: &Bed, status: &RestatementStatus) {
+        let point_ids = &mut self.course.arrears.pending_point_ids;
+        if status.pending && has_point(bed, &status.point_id) {
+            point_ids.insert(status.point_id.clone());
+        } else {
+            point_ids.remove(&status.point_id);
         }
     }
 
@@ -197,14 +209,18 @@ impl BedState {
     }
 
     pub fn announce(&mut self, at: &mut At<'_, '_>) {
-        self.announce_for(at, &self.intake.heard.clone());
-        // The hour that the reading closes is yet to be taken.
-        if self.intake.feed.time() >= self.intake.heard.time {
+        // Otherwise the hour that the reading closes is yet to be taken.
+        if self.intake.feed.waiting_since().is_none() || self.intake.feed.time() >= self.intake.heard.time {
             self.course.status_owed = None;
         }
+        self.announce_for(at, &self.intake.heard.clone());
     }
 
     fn announce_for(&mut self, at: &mut At<'_, '_>, heard: &Heard) {
+        if self.course.arrears.holds_status(at.output.arrived()) {
+            self.course.status_owed = Some(at.output.arrived());
+            return;
+        }
         let start = self.campaigns.current.as_ref().map(|(start, _)| *start);
         let basis = self.basis.as_ref().expect("the bed is loaded before it takes anything");
         let status = status::of(at.bed, &self.campaigns, basis, heard, start.is_some() && self.ordered_in == start);

@@ -16,7 +16,7 @@ impl BedState {
     pub fn work_due(&self) -> Option<Micros> {
         let of_quiet = match self.intake.feed.waiting_since() {
             Some(arrived) => Some(arrived + INLET_PATIENCE),
-            None => self.course.status_owed.map(|arrived| arrived + QUIET),
+            None => self.course.status_owed.map(|arrived| self.course.arrears.held_until().unwrap_or(arrived + QUIET)),
         };
         of_quiet.into_iter().chain(self.course.arrears.due()).min()
     }
@@ -27,17 +27,14 @@ impl BedState {
         self.take_samples(at);
         if self.course.arrears.due().is_some_and(|due| due <= at.output.arrived()) {
             self.recount(at).await?;
-            if self.course.arrears.recount.is_some() {
-                return Ok(());
-            }
-            if let Some(since) = self.course.arrears.hours_since.take() {
+            let arrears = &mut self.course.arrears;
+            if let Some(since) = arrears.hours_since.take_if(|_| arrears.recount.is_none()) {
                 self.reassess(at, since).await?;
                 self.course.status_owed = Some(0);
             }
         }
         if self.course.status_owed.is_some() && self.intake.feed.waiting_since().is_none() {
             self.announce(at);
-            self.course.status_owed = None;
         }
         Ok(())
     }

@@ -36,7 +36,7 @@ impl Stage for FilterLifecycle {
     type State = Beds;
 
     fn spec(&self) -> Spec {
-        let reads = &[Kind::Event, Kind::Reading, Kind::Restatement, Kind::ImportedSpan];
+        let reads = &[Kind::Event, Kind::Reading, Kind::Restatement, Kind::RestatementStatus, Kind::ImportedSpan];
         Spec { output: Some(Topic::Verdicts), ..Spec::new("filter-lifecycle", &[Topic::Scans, Topic::Readings], reads) }
     }
 
@@ -60,6 +60,7 @@ impl Stage for FilterLifecycle {
             match &record {
                 Record::Reading(reading) => state.take_reading(&mut at, reading).await?,
                 Record::Restatement(restatement) => state.take_restatement(&at, restatement),
+                Record::RestatementStatus(status) => state.take_restatement_status(bed, status),
                 Record::ImportedSpan(span) => {
                     state.course.imported = api::micros(span.first_time)..api::micros(span.last_time) + 1;
                 }
