@@ -48,8 +48,10 @@ pub struct PointState {
 /// Where a point stands with its scans and events.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Course {
-    /// `None` for a state from 0.1.0, or one that was given up.
+    /// `None` for a state from 0.1.0, or one that was lost.
     pub last_event_id: Option<i64>,
+    /// The engine is being made again, and until then every scan is left to the replay.
+    pub is_lost: bool,
     /// The time of the latest scan that has been taken.
     pub frontier: Option<Micros>,
     /// That of the earliest scan that is dated in the future.
@@ -87,6 +89,21 @@ impl Course {
         Self { last_event_id: Some(last_event_id), ..Self::default() }
     }
 
+    pub fn of_lost_state(now: Micros) -> Self {
+        let mut course = Self { is_lost: true, ..Self::default() };
+        course.dirty.add_at_once(DirtySpan::new(now..Micros::MAX, "its stored state was given up"), now);
+        course
+    }
+
+    /// The time up to which scans have readings, or are about to.
+    pub fn horizon(&self, now: Micros) -> Micros {
+        if self.is_lost { now + CLOCK_TOLERANCE } else { self.frontier.unwrap_or(now).max(now) }
+    }
+
+    fn is_late(&self, time: Micros) -> bool {
+        self.is_lost || Some(time) <= self.frontier || self.replay.as_ref().is_some_and(|replay| time < replay.next)
+    }
+
     /// A replay that has passed the span's start must go back.
     pub fn make_way_for(&mut self, span: &DirtySpan, now: Micros) {
         if let Some(replay) = self.replay.take_if(|replay| span.times.start < replay.reached) {
@@ -120,11 +137,14 @@ impl PointState {
             Some(event_id) => Some(event_id - 1),
             None => context.db.fetch_one(sql, params![site_id, point_id, arrived]).await?,
         };
+        self.course.last_event_id = Some(last_event_id.unwrap_or(0));
+        if self.course.is_lost {
+            return Ok(());
+        }
         let latest = archive::latest_of(context, Topic::Readings, site_id, pipeline::Kind::Reading, point_id).await?;
         let latest = latest.filter(|entry| entry.cursor().position < at.position).map(|entry| entry.last_time);
         self.course.frontier = latest.filter(|time| (CLOCK_SET..arrived + CLOCK_TOLERANCE).contains(time));
         self.engine.watch.last = self.course.frontier;
-        self.course.last_event_id = Some(last_event_id.unwrap_or(0));
         Ok(())
     }
 
@@ -137,8 +157,7 @@ impl PointState {
         let reach = at.subject.enter(timeline, event).await?;
         self.course.last_event_id = Some(event.event_id);
         self.reader = Reader::default();
-        let read_until = self.course.frontier.max(self.course.replay.as_ref().map(|replay| replay.next));
-        if let Some(times) = reach.filter(|times| Some(times.start) <= read_until) {
+        if let Some(times) = reach.filter(|times| self.course.is_late(times.start)) {
             let span = DirtySpan::new(times, &format!("{} {}", event.who, event.summary));
             self.course.make_way_for(&span, output.arrived());
             self.course.dirty.add_at_once(span, output.arrived());
@@ -168,12 +187,11 @@ impl PointState {
             if self.reader.find(record, run, time).await?.is_none() {
                 continue;
             }
-            let replay = self.course.replay.as_mut();
             if time < CLOCK_SET || time > output.arrived() + CLOCK_TOLERANCE {
                 self.put_off(at, time, output);
-            } else if Some(time) <= self.course.frontier || replay.as_ref().is_some_and(|replay| time < replay.next) {
+            } else if self.course.is_late(time) {
                 self.take_late(at, time, run.imported, output);
-            } else if let Some(replay) = replay.filter(|replay| replay.withdrawn_until > Some(time)) {
+            } else if let Some(replay) = self.course.replay.as_mut().filter(|replay| replay.withdrawn_until > Some(time)) {
                 // The replay is part of the way through this very hour, and will come to the scan.
                 replay.span.times.end = Micros::MAX;
                 self.course.frontier = Some(time);

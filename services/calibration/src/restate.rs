@@ -73,12 +73,13 @@ impl PointState {
     }
 
     async fn step(&mut self, at: At<'_>, replay: &mut Replay, output: &mut Output<'_>) -> anyhow::Result<Progress> {
+        let horizon = self.course.horizon(output.arrived());
         let mut sources = Sources {
             record: at.record(self.timeline.as_ref().expect("it is loaded before any work")),
             snapshots: &mut self.snapshots,
             dirty: &mut self.course.dirty,
             up_to_position: Some(at.position),
-            horizon: output.arrived().max(self.course.frontier.unwrap_or(0)),
+            horizon,
         };
         let step = replay.step(&mut sources).await?;
         if let Some(restatement) = &step.restatement {
@@ -97,7 +98,9 @@ impl PointState {
 
         if step.progress == Progress::AtLatestScan {
             self.course.dirty.clear();
-            if replay.withdrawn_until.is_some() {
+            if replay.withdrawn_until.is_some() || self.course.is_lost {
+                self.course.is_lost = false;
+                self.course.frontier = self.course.frontier.max(replay.engine.watch.last);
                 self.engine = std::mem::take(&mut replay.engine);
                 self.reader = Reader::default();
                 if let Some((setup, estimate)) = step.last {

@@ -1,5 +1,5 @@
 use api::v1::{Event, event};
-use domain::{Micros, Site, time::HOUR};
+use domain::{Micros, Site, time::{HOUR, now}};
 use pipeline::{Entry, Kind, Output, Record, Restating, SiteState, Spec, Stage, Topic};
 use readings::Engine;
 use runtime::{AppliedSite, Context, Peer};
@@ -81,6 +81,11 @@ impl Stage for Calibration {
         point.work(at, output).await?;
         point.tell_if_pending(at, output);
         Ok(())
+    }
+
+    async fn start_over(&self, _context: &Context, site: &AppliedSite) -> anyhow::Result<Points> {
+        let lost = || Box::new(PointState { course: Course::of_lost_state(now()), ..PointState::default() });
+        Ok(Points(site.points.iter().map(|point| (point.id.clone(), lost())).collect()))
     }
 
     async fn commit(&self, tx: &mut Transaction, sites: &mut [&mut SiteState<Points>]) -> anyhow::Result<()> {

@@ -1,4 +1,4 @@
-use domain::{Micros, Site};
+use domain::{Micros, Site, time::now};
 use pipeline::{BySubject, Entry, Kind, Output, Record, Restating, SiteState, Spec, Stage, Topic};
 use runtime::{AppliedSite, Context};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -6,7 +6,7 @@ use store::Transaction;
 
 use crate::{
     bed::{At, BedState, Course},
-    tables::Writes,
+    tables::{self, Writes},
 };
 
 pub struct FilterLifecycle(pub Context);
@@ -85,6 +85,15 @@ impl Stage for FilterLifecycle {
         let Some((_, bed)) = due.min_by_key(|(due, _)| *due) else { return Ok(()) };
         let state = beds.get_mut(&bed.id).expect("it has work");
         state.work(&mut At { context: &self.0, site, bed, output }).await
+    }
+
+    async fn start_over(&self, context: &Context, site: &AppliedSite) -> anyhow::Result<Beds> {
+        let mut beds = BySubject::<BedState>::new();
+        for bed in &site.beds {
+            let since = tables::last_hour(&context.db, &site.id, &bed.id).await?.unwrap_or(0);
+            beds.entry(bed.id.clone()).or_default().course.arrears.add_readings(since..Micros::MAX, now());
+        }
+        Ok(Beds(beds))
     }
 
     async fn commit(&self, tx: &mut Transaction, sites: &mut [&mut SiteState<Beds>]) -> anyhow::Result<()> {
