@@ -191,7 +191,9 @@ impl PointState {
                 self.put_off(at, time, output);
             } else if self.course.is_late(time) {
                 self.take_late(at, time, run.imported, output);
-            } else if let Some(replay) = self.course.replay.as_mut().filter(|replay| replay.withdrawn_until > Some(time)) {
+            } else if let Some(replay) =
+                self.course.replay.as_mut().filter(|replay| replay.withdrawn_until > Some(time))
+            {
                 // The replay is part of the way through this very hour, and will come to the scan.
                 replay.span.times.end = Micros::MAX;
                 self.course.frontier = Some(time);

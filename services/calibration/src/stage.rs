@@ -1,5 +1,8 @@
 use api::v1::{Event, event};
-use domain::{Micros, Site, time::{HOUR, now}};
+use domain::{
+    Micros, Site,
+    time::{HOUR, now},
+};
 use pipeline::{Entry, Kind, Output, Record, Restating, SiteState, Spec, Stage, Topic};
 use readings::Engine;
 use runtime::{AppliedSite, Context, Peer};

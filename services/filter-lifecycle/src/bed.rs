@@ -101,8 +101,7 @@ impl BedState {
         if self.intake.heard.time != heard_before {
             self.course.status_owed = Some(now);
         }
-        self.take_samples(at);
-        Ok(())
+        self.take_samples(at).await
     }
 
     pub fn take_restatement(&mut self, at: &At<'_, '_>, restatement: &Restatement) {
@@ -123,7 +122,7 @@ impl BedState {
     }
 
     /// Takes those that need wait no longer for their inlet.
-    pub fn take_samples(&mut self, at: &mut At<'_, '_>) {
+    pub async fn take_samples(&mut self, at: &mut At<'_, '_>) -> anyhow::Result<()> {
         let now = at.output.arrived();
         let has_inlet = self.intake.has_inlet(at.bed);
         let mut time_before = self.intake.feed.time();
@@ -131,6 +130,10 @@ impl BedState {
             self.begin_campaign(sample.time);
             if let Some(hour) = closed {
                 self.take_hour(at, hour);
+                // A backlog from before the last note is assessed once, when it has come up to it.
+                if !self.has_note_after_hour_of(sample.time) {
+                    self.catch_up_with_hours(at).await?;
+                }
             }
             let is_due = is_status_due(time_before.replace(sample.time), sample.time);
             if !is_due || (closed.is_none() && self.course.imported.contains(&sample.time)) {
@@ -143,6 +146,11 @@ impl BedState {
                 self.announce(at);
             }
         }
+        Ok(())
+    }
+
+    fn has_note_after_hour_of(&self, time: Micros) -> bool {
+        self.campaigns.logbook.notes().last().is_some_and(|note| note.time.div_euclid(HOUR) > time.div_euclid(HOUR))
     }
 
     /// Where no change is recorded, the carbon is taken as fresh at the first sample.
@@ -155,9 +163,8 @@ impl BedState {
 
     fn take_hour(&mut self, at: &mut At<'_, '_>, hour: Hour) {
         let mut row = HourRow::from(hour);
+        let precedes_note = self.has_note_after_hour_of(hour.start);
         if let (Some(Ok(basis)), Some((start, tracker))) = (&self.basis, &mut self.campaigns.current) {
-            let last_note = self.campaigns.logbook.notes().last();
-            let precedes_note = last_note.is_some_and(|note| note.time.div_euclid(HOUR) > hour.number());
             if hour.start < *start || precedes_note {
                 self.course.arrears.add_hours(hour.start, at.output.arrived());
             } else {

@@ -24,17 +24,23 @@ impl BedState {
     /// Takes one step.
     pub async fn work(&mut self, at: &mut At<'_, '_>) -> anyhow::Result<()> {
         self.load(at).await?;
-        self.take_samples(at);
+        self.take_samples(at).await?;
         if self.course.arrears.due().is_some_and(|due| due <= at.output.arrived()) {
             self.recount(at).await?;
-            let arrears = &mut self.course.arrears;
-            if let Some(since) = arrears.hours_since.take_if(|_| arrears.recount.is_none()) {
-                self.reassess(at, since).await?;
-                self.course.status_owed = Some(0);
-            }
+            self.catch_up_with_hours(at).await?;
         }
         if self.course.status_owed.is_some() && self.intake.feed.waiting_since().is_none() {
             self.announce(at);
+        }
+        Ok(())
+    }
+
+    /// Has the tracker take the hours that it has missed, unless more of them are about to change.
+    pub async fn catch_up_with_hours(&mut self, at: &mut At<'_, '_>) -> anyhow::Result<()> {
+        let arrears = &mut self.course.arrears;
+        if let Some(since) = arrears.hours_since.take_if(|_| arrears.recount.is_none() && arrears.readings.is_none()) {
+            self.reassess(at, since).await?;
+            self.course.status_owed = Some(0);
         }
         Ok(())
     }

@@ -267,7 +267,8 @@ pub async fn hours(db: &Db, site_id: &str, bed_id: &str, times: Range<Micros>) -
 }
 
 pub async fn last_hour(db: &Db, site_id: &str, bed_id: &str) -> store::Result<Option<Micros>> {
-    db.fetch_one("SELECT MAX(time) FROM filter_hours WHERE site_id = $1 AND bed_id = $2", params![site_id, bed_id]).await
+    db.fetch_one("SELECT MAX(time) FROM filter_hours WHERE site_id = $1 AND bed_id = $2", params![site_id, bed_id])
+        .await
 }
 
 /// A bed at a time, so that each statement uses the key and is short.
