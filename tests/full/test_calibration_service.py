@@ -114,7 +114,7 @@ def test_a_point_from_its_first_visit_to_its_third(centre, pb):
     centre.cli.run("model", "activate", first["model_id"], "--site", "north")
     assert rmse(duct.run(2 * HOUR)) < 1.5
     duct.start += int(time.time()) + 1 - duct.now
-    assert rmse(duct.run(8)) > 10
+    assert rmse(duct.run(8, ppm=50)) > 10
 
 
 def test_checks_and_swaps_outlive_a_restart_and_equal_the_file_command(whole, tmp_path):

@@ -123,7 +123,8 @@ def go_to_the_limits(centre, seed):
             centre.apply(description(size | {name: limit}))
         neighbour.has_gone_on()
 
-        readings = 0
+        # A time counts once, and strays not at all.
+        times = set()
         for epoch, (name, limit) in enumerate(rng.sample(sorted(SCAN_LIMITS.items()), k=len(SCAN_LIMITS)), 1):
             # Every scan meets every point, so the two limits are met in turn, and together only in the long run.
             parts = {"points": 4, "beds": 2} if name == "scans" and seed == 1 else {}
@@ -133,9 +134,11 @@ def go_to_the_limits(centre, seed):
             refused = client.refusal("IngestService.PushScans", **scans_request(rng, too_much, epoch))
             assert refused[0] == StatusCode.INVALID_ARGUMENT, name
             size |= {name: limit}
-            answer = send(client, "IngestService.PushScans", **scans_request(rng, size, epoch))
+            request = scans_request(rng, size, epoch)
+            answer = send(client, "IngestService.PushScans", **request)
             assert answer.next.sequence == size["scans"]
-            readings += size["scans"]
+            seconds = [scan["time"]["seconds"] for scan in request["run"]["scans"]]
+            times |= {second for second in seconds if abs(second - time.time()) < 86_400}
             neighbour.has_gone_on()
         too_large = {"scans": 600, "channels": 1024, "channel_bytes": 2, "time": 1, "status_bytes": 0}
         assert (
@@ -152,7 +155,9 @@ def go_to_the_limits(centre, seed):
         )
         send(client, "IngestService.PushPlantState", site_id="wild", states=states[1:])
         neighbour.has_gone_on()
-        eventually(lambda: len(client.records("Readings", "wild", subject_id="p0")) == readings)
+        eventually(
+            lambda: [one.time.seconds for one in client.records("Readings", "wild", subject_id="p0")] == sorted(times)
+        )
         client.call("HistorianService.IssueReport", scope={"site_id": "wild"})
         neighbour.has_gone_on()
     finally:

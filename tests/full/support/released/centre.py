@@ -10,7 +10,7 @@ from support.program import Program
 from support.released import unpack
 from support.released.client import ReleasedClient
 from support.released.database import PostgresDatabase, SqliteFile
-from support.released.questions import Question, without
+from support.released.questions import Question
 from support.servers import Postgres, Redis
 
 KINDS = ["sqlite", "postgres"]
@@ -73,18 +73,7 @@ class ReleasedCentre:
         return ReleasedClient(self.release, self.url, token)
 
     def questions(self, phase: str) -> list[Question]:
-        questions = [Question(**question) for question in self.record[phase]]
-        for question in questions:
-            if question.method == "AlarmService.ListAlarms":
-                # The releases left an open alarm's first words standing. Today they follow the latest values.
-                question.ignored.append("message")
-                question.answer = without(question.ignored, question.answer)
-        # The mill gives a value every half hour, which the releases took for gaps. Its stored averages are compared.
-        return [
-            question
-            for question in questions
-            if not (question.computed and str(question).startswith("report averages --site mill"))
-        ]
+        return [Question(**question) for question in self.record[phase]]
 
     def ask(self, question: Question) -> Any:
         return question.ask(self.cli, self.admin)

@@ -6,6 +6,7 @@ from typing import Any
 
 from support.program import Program
 from support.released.client import ReleasedClient
+from support.released.departures import comparable
 from support.stack import rows
 
 #: Matrix products choose their instructions by processor, so what is computed anew may differ in its last digits.
@@ -39,7 +40,10 @@ class Question:
 
     def difference(self, answer: Any) -> str | None:
         """Where `answer` first departs from the release's."""
-        found = difference(self.answer, answer, TOLERANCE if self.computed else 0)
+        if self.computed:
+            found = difference(comparable(str(self), self.answer), comparable(str(self), answer), TOLERANCE)
+        else:
+            found = difference(self.answer, answer, 0)
         return f"{self}: {found}" if found else None
 
 
