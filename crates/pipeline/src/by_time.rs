@@ -45,6 +45,22 @@ pub struct StoredScan {
     pub position: i64,
 }
 
+/// What a reader knows of the journal that is not yet archived, which holds the whole shard's records. It saves
+/// reading that again for each window. It serves one site, subject and topic, and windows that move forward.
+#[derive(Clone, Copy, Default)]
+pub struct Unfiled {
+    read_up_to: i64,
+    /// No matching record up to there is earlier.
+    earliest: Micros,
+}
+
+store::row!(
+    struct Fetched {
+        first_time: Micros,
+        records: Vec<u8>,
+    }
+);
+
 store::row!(
     struct Listed {
         last_position: i64,
@@ -66,17 +82,28 @@ impl StoredScan {
 /// About `most` scans, by time and then by gateway. Of a gateway's several at one time, the last to arrive stands.
 /// `most` must be no less than the number of gateways.
 pub async fn scans(context: &Context, query: &Query, most: usize) -> anyhow::Result<Window<StoredScan>> {
+    next_scans(context, query, most, &mut Unfiled::default()).await
+}
+
+pub async fn next_scans(
+    context: &Context,
+    query: &Query,
+    most: usize,
+    unfiled: &mut Unfiled,
+) -> anyhow::Result<Window<StoredScan>> {
+    let mut names = Names::default();
     let mut found = BTreeMap::new();
     let take = |entry: &Entry, times: &mut Range<Micros>| {
         let mut run = ScanRun::decode(&*entry.payload).context("a stored run of scans is damaged")?;
         let scans = std::mem::take(&mut run.scans);
         let run = Arc::new(run);
+        let gateway = names.share(&entry.subject_id);
         for scan in scans {
             let new = StoredScan { run: run.clone(), scan, position: entry.cursor().position };
             if !times.contains(&new.time()) {
                 continue;
             }
-            match found.entry((new.time(), entry.subject_id.clone())) {
+            match found.entry((new.time(), gateway.clone())) {
                 btree_map::Entry::Vacant(place) => _ = place.insert(new),
                 btree_map::Entry::Occupied(old) if old.get().is_repeated_by(&new) => {}
                 btree_map::Entry::Occupied(mut old) => _ = old.insert(new),
@@ -85,35 +112,63 @@ pub async fn scans(context: &Context, query: &Query, most: usize) -> anyhow::Res
         }
         Ok(())
     };
-    let end = visit(context, Topic::Scans, &[Kind::ScanRun], query, take).await?;
+    let end = visit(context, Topic::Scans, &[Kind::ScanRun], query, unfiled, take).await?;
     Ok(Window { records: found.into_values().collect(), end })
 }
 
 /// About `most` readings, by time and then by point. `most` must be more than a site has points.
 pub async fn readings(context: &Context, query: &Query, most: usize) -> anyhow::Result<Window<Reading>> {
-    let mut found = BTreeMap::new();
+    next_readings(context, query, most, &mut Unfiled::default()).await
+}
+
+pub async fn next_readings(
+    context: &Context,
+    query: &Query,
+    most: usize,
+    unfiled: &mut Unfiled,
+) -> anyhow::Result<Window<Reading>> {
+    let mut names = Names::default();
+    let mut found: BTreeMap<Key, _> = BTreeMap::new();
     let take = |entry: &Entry, times: &mut Range<Micros>| {
         if entry.is(Kind::Restatement) {
-            let replaced = (entry.first_time, String::new())..(entry.last_time + 1, String::new());
-            found.extract_if(replaced, |(_, point_id), _| *point_id == entry.subject_id).for_each(drop);
+            let replaced = (entry.first_time, None)..(entry.last_time + 1, None);
+            found
+                .extract_if(replaced, |(_, point_id), _| point_id.as_deref() == Some(&entry.subject_id))
+                .for_each(drop);
             return Ok(());
         }
-        found.insert((entry.first_time, entry.subject_id.clone()), entry.payload.clone());
+        found.insert((entry.first_time, names.share(&entry.subject_id)), entry.payload.clone());
         keep_earliest(&mut found, most, times);
         Ok(())
     };
-    let end = visit(context, Topic::Readings, &[Kind::Reading, Kind::Restatement], query, take).await?;
+    let end = visit(context, Topic::Readings, &[Kind::Reading, Kind::Restatement], query, unfiled, take).await?;
     let records: Result<_, _> = found.into_values().map(Reading::decode).collect();
     Ok(Window { records: records.context("a stored reading is damaged")?, end })
 }
 
+/// A time and a subject. `None` comes before every subject.
+type Key = (Micros, Option<Arc<str>>);
+
+/// Spares each record a copy of its subject's ID.
+#[derive(Default)]
+struct Names(Option<Arc<str>>);
+
+impl Names {
+    fn share(&mut self, subject_id: &str) -> Option<Arc<str>> {
+        if self.0.as_deref() != Some(subject_id) {
+            self.0 = Some(subject_id.into());
+        }
+        self.0.clone()
+    }
+}
+
 /// Drops all of the latest time if there are too many, and ends the times there.
-fn keep_earliest<T>(found: &mut BTreeMap<(Micros, String), T>, most: usize, times: &mut Range<Micros>) {
+fn keep_earliest<T>(found: &mut BTreeMap<Key, T>, most: usize, times: &mut Range<Micros>) {
     if found.len() > most
         && let Some(((latest, _), _)) = found.pop_last()
     {
         times.end = latest;
-        found.split_off(&(latest, String::new()));
+        found.split_off(&(latest, None));
     }
 }
 
@@ -135,6 +190,7 @@ async fn visit(
     topic: Topic,
     kinds: &[Kind],
     query: &Query,
+    unfiled: &mut Unfiled,
     mut take: impl FnMut(&Entry, &mut Range<Micros>) -> anyhow::Result<()>,
 ) -> anyhow::Result<Micros> {
     let table = archive::table(topic);
@@ -152,29 +208,44 @@ async fn visit(
 
     let places: Vec<_> = (0..CHUNKS_AT_ONCE).map(|index| format!("${}", index + 2)).collect();
     let fetch = format!(
-        "SELECT records FROM {table} WHERE site_id = $1 AND last_position IN ({}) ORDER BY last_position",
+        "SELECT {{columns}} FROM {table} WHERE site_id = $1 AND last_position IN ({}) ORDER BY last_position",
         places.join(", ")
     );
+    // Chunks may be large, and the first few all that is needed.
+    let mut at_once = 1;
     loop {
+        at_once = CHUNKS_AT_ONCE.min(at_once + 1);
         let needed = chunks.by_ref().filter(|chunk| chunk.first_time < query.times.end);
-        let positions: Vec<_> = needed.take(CHUNKS_AT_ONCE).map(|chunk| chunk.last_position).collect();
+        let positions: Vec<_> = needed.take(at_once).map(|chunk| chunk.last_position).collect();
         if positions.is_empty() {
             break;
         }
         let mut values = params![&query.site_id];
         values.extend(positions.into_iter().cycle().take(CHUNKS_AT_ONCE).map(Value::from));
-        for packed in context.db.fetch::<Vec<u8>>(&fetch, values).await? {
-            take_all(&unpack(&packed)?, &mut query)?;
+        for Fetched { first_time, records } in context.db.fetch(&fetch, values).await? {
+            if first_time < query.times.end {
+                take_all(&unpack(&records)?, &mut query)?;
+            }
         }
     }
 
+    if unfiled.earliest < query.times.end {
+        *unfiled = Unfiled { read_up_to: filed, earliest: Micros::MAX };
+    }
+    let read_up_to = filed.max(unfiled.read_up_to);
     let mut outcome = Ok(());
-    let unchanged = query.clone();
+    let from_start_on = Query { times: query.times.start..Micros::MAX, ..query.clone() };
     let take_batch = |entries: &[Entry]| {
+        for entry in entries {
+            unfiled.read_up_to = entry.cursor().position;
+            if from_start_on.wants(kinds, entry) {
+                unfiled.earliest = unfiled.earliest.min(entry.first_time);
+            }
+        }
         outcome = take_all(entries, &mut query);
         if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     };
-    history::visit_journal(context, topic, &unchanged, filed, take_batch).await?;
+    history::visit_journal(context, topic, &from_start_on, read_up_to, take_batch).await?;
     outcome.map(|()| query.times.end)
 }
 

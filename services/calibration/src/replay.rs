@@ -13,7 +13,7 @@ use domain::{
 use emissions::Span;
 use pipeline::{
     STEP_RECORDS, Topic,
-    by_time::{self, StoredScan, Window},
+    by_time::{self, StoredScan, Unfiled, Window},
     history::Query,
 };
 use ranfis::Estimate;
@@ -43,6 +43,8 @@ pub struct Replay {
     pub has_converged: bool,
     /// The point's only gateway, or empty if it has had several.
     pub gateway_id: String,
+    #[serde(skip)]
+    unfiled: Unfiled,
 }
 
 /// What one step works with.
@@ -94,6 +96,7 @@ impl Replay {
             floor,
             has_converged: false,
             gateway_id: only_gateway(record).await?,
+            unfiled: Unfiled::default(),
         })
     }
 
@@ -150,7 +153,7 @@ impl Replay {
     }
 
     /// The point's next scans, each with its hour. They end with a whole hour unless one alone is too much.
-    async fn next_scans(&self, sources: &Sources<'_>) -> anyhow::Result<Window<(Span, StoredScan)>> {
+    async fn next_scans(&mut self, sources: &Sources<'_>) -> anyhow::Result<Window<(Span, StoredScan)>> {
         let Sources { record, up_to_position, horizon, .. } = *sources;
         let query = Query {
             subject_id: self.gateway_id.clone(),
@@ -158,7 +161,8 @@ impl Replay {
             up_to_position,
             ..Query::site(record.subject.site_id)
         };
-        let Window { records, mut end } = by_time::scans(record.subject.context, &query, STEP_RECORDS).await?;
+        let Window { records, mut end } =
+            by_time::next_scans(record.subject.context, &query, STEP_RECORDS, &mut self.unfiled).await?;
         let mut reader = Reader::default();
         let mut scans: Vec<(Span, StoredScan)> = Vec::with_capacity(records.len());
         for stored in records {

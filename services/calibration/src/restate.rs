@@ -37,7 +37,7 @@ impl PointState {
             }
         };
 
-        let before = replay.clone();
+        let mut before = replay.clone();
         match self.step(at, &mut replay, output).await {
             Ok(progress) => {
                 self.course.failure = None;
@@ -49,7 +49,8 @@ impl PointState {
                 tracing::error!(site_id = at.subject.site_id, point_id = at.subject.point_id, cause, "cannot restate");
                 self.course.failure = Some(cause);
                 // It may have taken over other spans.
-                let mut rest = Replay { span: replay.span, ..*before }.rest();
+                before.span = replay.span;
+                let mut rest = before.rest();
                 rest.scans_since = None;
                 self.course.dirty.add_at_once(rest, now + RETRY_AFTER);
             }

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeSet, ops::Range};
 
-use domain::{Micros, time::SECOND};
+use domain::{
+    Micros,
+    time::{DAY, SECOND},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::recount::Recount;
@@ -40,7 +43,10 @@ impl Arrears {
         if self.recount.is_some() {
             return Some(0);
         }
-        self.since().map(|_| (self.last_marked + QUIET).min(self.first_marked + LONGEST_WAIT_FOR_QUIET))
+        // A long restatement is followed as it goes.
+        let is_long = self.readings.as_ref().is_some_and(|times| times.end.saturating_sub(times.start) > DAY);
+        let longest_wait = if is_long { 2 * QUIET } else { LONGEST_WAIT_FOR_QUIET };
+        self.since().map(|_| (self.last_marked + QUIET).min(self.first_marked + longest_wait))
     }
 
     fn is_clear(&self) -> bool {

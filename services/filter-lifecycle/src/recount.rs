@@ -21,6 +21,8 @@ pub struct Recount {
     pub next: Micros,
     /// The end of the readings that have changed.
     pub changed_until: Micros,
+    #[serde(skip)]
+    unfiled: by_time::Unfiled,
 }
 
 pub struct Step {
@@ -62,7 +64,13 @@ impl Recount {
         }
         let earlier = unsaved.hours_within(at, logbook.filling_at(settled - 1).times.start..settled).await?;
         let intake = Intake::new(Feed::after(&earlier, logbook), live.heard.outlet);
-        Ok(Self { intake, settled, next: settled - INLET_HOLD, changed_until: changed.end })
+        Ok(Self {
+            intake,
+            settled,
+            next: settled - INLET_HOLD,
+            changed_until: changed.end,
+            unfiled: Default::default(),
+        })
     }
 
     /// The start of the first hour that the change cannot reach.
@@ -90,7 +98,7 @@ impl Recount {
             up_to_position: Some(at.output.position()),
             ..Query::site(&at.site.id)
         };
-        let window = by_time::readings(at.context, &query, STEP_READINGS).await?;
+        let window = by_time::next_readings(at.context, &query, STEP_READINGS, &mut self.unfiled).await?;
         let mut hours = Vec::new();
         for reading in &window.records {
             // They come in order, so an outlet waits for its inlet by their own times.

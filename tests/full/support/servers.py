@@ -1,6 +1,9 @@
 """Throwaway PostgreSQL and Redis servers on loopback."""
 
+import contextlib
+import itertools
 import os
+import random
 import shutil
 import socket
 import subprocess
@@ -9,11 +12,16 @@ from pathlib import Path
 
 from support.program import eventually
 
+#: Below those that Linux gives to outgoing connections, one of which could take a port before its server does.
+PORTS = itertools.cycle(random.sample(range(20_000, 32_000), 12_000))
+
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    for port in PORTS:
+        with socket.socket() as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            break
+    return port
 
 
 def listens(port: int) -> bool:
