@@ -212,7 +212,7 @@ async fn list(hub: Connection, site_id: &str, output: &OutputFlag) -> anyhow::Re
     }
     csv.finish()?;
     for PendingRestatement { point_id, start_time, reason } in listed.pending {
-        table::tell!("note: point {point_id} is still being worked out from {} on: {reason}", local(start_time, &site));
+        table::tell!("note: {point_id} is still being worked out from {} on: {reason}", local(start_time, &site));
     }
     Ok(())
 }

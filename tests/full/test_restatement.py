@@ -203,3 +203,25 @@ def test_each_filling_has_its_own_order_with_today_s_date(whole):
     whole.cli.run("filter", "change", "--site", "north")
     old, new = eventually(lambda: len(found := alarms(whole, "order_carbon")) == 2 and found)
     assert old.HasField("clear_time") and not new.HasField("clear_time") and not new.acknowledged_by
+
+
+def test_corrected_history_keeps_the_description_under_which_it_first_came(whole, tmp_path):
+    stack = Stack(whole, "north", point="airflow = 6000\nlimit = [{ value = 5 }]")
+
+    def attempt_import(level, header="voc"):
+        lines = [f"{iso(second)},{value},1" for second, value, _ in varying(MARCH, MARCH + DAY, level, step=600)]
+        (tmp_path / "file.csv").write_text("\n".join([f"time,{header},running", *lines]))
+        return whole.cli.attempt("import", tmp_path / "file.csv", "--site", "north")
+
+    def figures():
+        draft = rows(whole.cli.run("report", "get", "--site", "north", "--month", "2026-03"))
+        return [(row["item"], float(row["value"] or 0)) for row in draft if row["section"] in ("month", "limit")]
+
+    assert attempt_import(10).returncode == 0
+    eventually(lambda: len(rows(whole.cli.run("report", "averages", "--site", "north"))) == 24)
+    before = figures()
+    whole.apply(stack.description.replace("6000", "12000\nunit = 'mg/m3'").replace("value = 5", "value = 500"))
+    assert "was in ppm as toluene" in attempt_import(10, header="voc (ppm)").stderr
+    assert attempt_import(10.001).returncode == 0
+    after = figures()
+    assert after != before and after == [(item, pytest.approx(value, rel=1e-3)) for item, value in before]

@@ -1,7 +1,7 @@
 //! Reads a site's scans and readings in the order of their times, as they now stand: what was replaced is left out.
 
 use std::{
-    collections::{BTreeMap, btree_map},
+    collections::{BTreeMap, HashMap, btree_map},
     ops::{ControlFlow, Range},
     sync::Arc,
 };
@@ -43,20 +43,27 @@ pub struct StoredScan {
     pub scan: Scan,
     /// Where in the journal it came. A mere repeat does not count.
     pub position: i64,
+    /// When the first scan of this time and gateway came, which this one may have replaced.
+    pub first_arrival: Micros,
 }
 
-/// What a reader knows of the journal that is not yet archived, which holds the whole shard's records. It saves
-/// reading that again for each window. It serves one site, subject and topic, and windows that move forward.
-#[derive(Clone, Copy, Default)]
-pub struct Unfiled {
+/// What a reader has found out about where its records are not, which saves unpacking the same for each window. It
+/// serves one site, subject and topic, and windows that move forward.
+#[derive(Clone, Default)]
+pub struct Memo {
+    /// The time of the last matching record in each chunk that other records take to a later time, by position.
+    chunk_ends: HashMap<i64, Micros>,
+    /// The journal that is not yet archived holds the whole shard's records. It has been read up to here.
     read_up_to: i64,
-    /// No matching record up to there is earlier.
+    /// No matching record in that part is earlier.
     earliest: Micros,
 }
 
 store::row!(
     struct Fetched {
+        last_position: i64,
         first_time: Micros,
+        last_time: Micros,
         records: Vec<u8>,
     }
 );
@@ -82,14 +89,14 @@ impl StoredScan {
 /// About `most` scans, by time and then by gateway. Of a gateway's several at one time, the last to arrive stands.
 /// `most` must be no less than the number of gateways.
 pub async fn scans(context: &Context, query: &Query, most: usize) -> anyhow::Result<Window<StoredScan>> {
-    next_scans(context, query, most, &mut Unfiled::default()).await
+    next_scans(context, query, most, &mut Memo::default()).await
 }
 
 pub async fn next_scans(
     context: &Context,
     query: &Query,
     most: usize,
-    unfiled: &mut Unfiled,
+    memo: &mut Memo,
 ) -> anyhow::Result<Window<StoredScan>> {
     let mut names = Names::default();
     let mut found = BTreeMap::new();
@@ -99,33 +106,37 @@ pub async fn next_scans(
         let run = Arc::new(run);
         let gateway = names.share(&entry.subject_id);
         for scan in scans {
-            let new = StoredScan { run: run.clone(), scan, position: entry.cursor().position };
+            let first_arrival = micros(run.arrival_time);
+            let new = StoredScan { run: run.clone(), scan, position: entry.cursor().position, first_arrival };
             if !times.contains(&new.time()) {
                 continue;
             }
             match found.entry((new.time(), gateway.clone())) {
                 btree_map::Entry::Vacant(place) => _ = place.insert(new),
                 btree_map::Entry::Occupied(old) if old.get().is_repeated_by(&new) => {}
-                btree_map::Entry::Occupied(mut old) => _ = old.insert(new),
+                btree_map::Entry::Occupied(mut old) => {
+                    let first_arrival = old.get().first_arrival;
+                    old.insert(StoredScan { first_arrival, ..new });
+                }
             }
             keep_earliest(&mut found, most, times);
         }
         Ok(())
     };
-    let end = visit(context, Topic::Scans, &[Kind::ScanRun], query, unfiled, take).await?;
+    let end = visit(context, Topic::Scans, &[Kind::ScanRun], query, memo, take).await?;
     Ok(Window { records: found.into_values().collect(), end })
 }
 
 /// About `most` readings, by time and then by point. `most` must be more than a site has points.
 pub async fn readings(context: &Context, query: &Query, most: usize) -> anyhow::Result<Window<Reading>> {
-    next_readings(context, query, most, &mut Unfiled::default()).await
+    next_readings(context, query, most, &mut Memo::default()).await
 }
 
 pub async fn next_readings(
     context: &Context,
     query: &Query,
     most: usize,
-    unfiled: &mut Unfiled,
+    memo: &mut Memo,
 ) -> anyhow::Result<Window<Reading>> {
     let mut names = Names::default();
     let mut found: BTreeMap<Key, _> = BTreeMap::new();
@@ -141,7 +152,7 @@ pub async fn next_readings(
         keep_earliest(&mut found, most, times);
         Ok(())
     };
-    let end = visit(context, Topic::Readings, &[Kind::Reading, Kind::Restatement], query, unfiled, take).await?;
+    let end = visit(context, Topic::Readings, &[Kind::Reading, Kind::Restatement], query, memo, take).await?;
     let records: Result<_, _> = found.into_values().map(Reading::decode).collect();
     Ok(Window { records: records.context("a stored reading is damaged")?, end })
 }
@@ -190,13 +201,16 @@ async fn visit(
     topic: Topic,
     kinds: &[Kind],
     query: &Query,
-    unfiled: &mut Unfiled,
+    memo: &mut Memo,
     mut take: impl FnMut(&Entry, &mut Range<Micros>) -> anyhow::Result<()>,
 ) -> anyhow::Result<Micros> {
     let table = archive::table(topic);
     let filed = archive::filed_up_to(context, topic, &query.site_id).await?;
     let mut query = query.clone();
-    let mut chunks = list_chunks(context, &table, kinds, &mut query, filed).await?.into_iter();
+    let from_start_on = Query { times: query.times.start..Micros::MAX, ..query.clone() };
+    let mut chunks = list_chunks(context, &table, kinds, &mut query, filed).await?;
+    chunks.retain(|chunk| memo.chunk_ends.get(&chunk.last_position).is_none_or(|end| *end >= query.times.start));
+    let mut chunks = chunks.into_iter();
     let mut take_all = |entries: &[Entry], query: &mut Query| {
         for entry in entries {
             if query.wants(kinds, entry) {
@@ -222,24 +236,32 @@ async fn visit(
         }
         let mut values = params![&query.site_id];
         values.extend(positions.into_iter().cycle().take(CHUNKS_AT_ONCE).map(Value::from));
-        for Fetched { first_time, records } in context.db.fetch(&fetch, values).await? {
-            if first_time < query.times.end {
-                take_all(&unpack(&records)?, &mut query)?;
+        for Fetched { last_position, first_time, last_time, records } in context.db.fetch(&fetch, values).await? {
+            if first_time >= query.times.end {
+                continue;
             }
+            let entries: Vec<Entry> = unpack(&records)?;
+            let matching = entries.iter().filter(|entry| from_start_on.wants(kinds, entry));
+            let end = matching.map(|entry| entry.last_time).max().unwrap_or(Micros::MIN);
+            // A backlog shares its chunks with events and statuses of the day on which it came.
+            if end < last_time - NARROW && query.up_to_position.is_none_or(|last| last >= last_position) {
+                memo.chunk_ends.insert(last_position, end);
+            }
+            take_all(&entries, &mut query)?;
         }
     }
 
-    if unfiled.earliest < query.times.end {
-        *unfiled = Unfiled { read_up_to: filed, earliest: Micros::MAX };
+    if memo.earliest < query.times.end {
+        memo.read_up_to = filed;
+        memo.earliest = Micros::MAX;
     }
-    let read_up_to = filed.max(unfiled.read_up_to);
+    let read_up_to = filed.max(memo.read_up_to);
     let mut outcome = Ok(());
-    let from_start_on = Query { times: query.times.start..Micros::MAX, ..query.clone() };
     let take_batch = |entries: &[Entry]| {
         for entry in entries {
-            unfiled.read_up_to = entry.cursor().position;
+            memo.read_up_to = entry.cursor().position;
             if from_start_on.wants(kinds, entry) {
-                unfiled.earliest = unfiled.earliest.min(entry.first_time);
+                memo.earliest = memo.earliest.min(entry.first_time);
             }
         }
         outcome = take_all(entries, &mut query);

@@ -76,7 +76,7 @@ pub async fn of(
 }
 
 fn gist(reading: &Reading) -> impl PartialEq {
-    (reading.value, reading.quality, reading.state)
+    (reading.value, reading.quality, reading.state, reading.site_revision)
 }
 
 async fn stored_readings(subject: Subject<'_>, times: Range<Micros>) -> anyhow::Result<BTreeMap<Micros, Reading>> {

@@ -15,6 +15,7 @@ use domain::{
     time::SECOND,
 };
 use emissions::Span;
+use pipeline::by_time::StoredScan;
 use ranfis::{Estimate, Model};
 use readings::{Engine, Fitted, InForce, Setup, Timeline, Wiring};
 use runtime::AppliedSite;
@@ -112,12 +113,30 @@ impl Reader {
         run: &ScanRun,
         time: Micros,
     ) -> Result<Option<&mut Stretch>, Status> {
-        let arrival = micros(run.arrival_time);
+        self.find_for(record, &run.gateway_id, time, micros(run.arrival_time)).await
+    }
+
+    /// A scan that replaces another is read under that one's description.
+    pub async fn find_stored(
+        &mut self,
+        record: Record<'_>,
+        stored: &StoredScan,
+    ) -> Result<Option<&mut Stretch>, Status> {
+        self.find_for(record, &stored.run.gateway_id, stored.time(), stored.first_arrival).await
+    }
+
+    async fn find_for(
+        &mut self,
+        record: Record<'_>,
+        gateway_id: &str,
+        time: Micros,
+        arrival: Micros,
+    ) -> Result<Option<&mut Stretch>, Status> {
         let holds = |known: &Stretch| known.in_force.times.contains(&time) && known.arrivals.contains(&arrival);
         if !self.0.as_ref().is_some_and(holds) {
             self.0 = Some(Stretch::look_up(record, time, arrival).await?);
         }
-        let is_fed = |stretch: &&mut Stretch| stretch.point.as_ref().is_some_and(|(_, id)| *id == run.gateway_id);
+        let is_fed = |stretch: &&mut Stretch| stretch.point.as_ref().is_some_and(|(_, id)| id == gateway_id);
         Ok(self.0.as_mut().filter(is_fed))
     }
 }

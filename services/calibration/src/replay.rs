@@ -13,7 +13,7 @@ use domain::{
 use emissions::Span;
 use pipeline::{
     STEP_RECORDS, Topic,
-    by_time::{self, StoredScan, Unfiled, Window},
+    by_time::{self, Memo, StoredScan, Window},
     history::Query,
 };
 use ranfis::Estimate;
@@ -44,7 +44,7 @@ pub struct Replay {
     /// The point's only gateway, or empty if it has had several.
     pub gateway_id: String,
     #[serde(skip)]
-    unfiled: Unfiled,
+    memo: Memo,
 }
 
 /// What one step works with.
@@ -96,7 +96,7 @@ impl Replay {
             floor,
             has_converged: false,
             gateway_id: only_gateway(record).await?,
-            unfiled: Unfiled::default(),
+            memo: Memo::default(),
         })
     }
 
@@ -135,7 +135,7 @@ impl Replay {
                 self.begin_hour(*hour, of_hour, is_whole, &mut step);
             }
 
-            let stretch = reader.find(record, &stored.run, time).await?.expect("the scan was found to be the point's");
+            let stretch = reader.find_stored(record, stored).await?.expect("the scan was found to be the point's");
             let made = stretch.read(record, &mut self.engine, &stored.run, &stored.scan).await?;
             if self.withdrawn_until.is_some() {
                 step.readings.push(made.reading.clone());
@@ -162,12 +162,12 @@ impl Replay {
             ..Query::site(record.subject.site_id)
         };
         let Window { records, mut end } =
-            by_time::next_scans(record.subject.context, &query, STEP_RECORDS, &mut self.unfiled).await?;
+            by_time::next_scans(record.subject.context, &query, STEP_RECORDS, &mut self.memo).await?;
         let mut reader = Reader::default();
         let mut scans: Vec<(Span, StoredScan)> = Vec::with_capacity(records.len());
         for stored in records {
             let time = stored.time();
-            if let Some(stretch) = reader.find(record, &stored.run, time).await? {
+            if let Some(stretch) = reader.find_stored(record, &stored).await? {
                 let known = scans.last().map(|(hour, _)| *hour).filter(|hour| hour.contains(time));
                 scans.push((known.unwrap_or_else(|| stretch.hour(time)), stored));
             }

@@ -136,12 +136,13 @@ impl BedState {
                 }
             }
             let is_due = is_status_due(time_before.replace(sample.time), sample.time);
-            if !is_due || (closed.is_none() && self.course.imported.contains(&sample.time)) {
+            let is_imported = self.course.imported.contains(&sample.time);
+            if !is_due || (closed.is_none() && is_imported) {
                 continue;
             }
-            if self.intake.heard.time > Some(sample.time) {
+            if self.intake.heard.time > Some(sample.time) || is_imported {
                 let heard = Heard { time: Some(sample.time), outlet: sample.outlet, ..self.intake.heard.clone() };
-                self.announce_for(at, &heard);
+                self.announce_for(at, &heard, is_imported);
             } else {
                 self.announce(at);
             }
@@ -220,10 +221,11 @@ impl BedState {
         if self.intake.feed.waiting_since().is_none() || self.intake.feed.time() >= self.intake.heard.time {
             self.course.status_owed = None;
         }
-        self.announce_for(at, &self.intake.heard.clone());
+        self.announce_for(at, &self.intake.heard.clone(), false);
     }
 
-    fn announce_for(&mut self, at: &mut At<'_, '_>, heard: &Heard) {
+    /// History raises and ends no condition. The status that is still owed at its end does.
+    fn announce_for(&mut self, at: &mut At<'_, '_>, heard: &Heard, is_history: bool) {
         if self.course.arrears.holds_status(at.output.arrived()) {
             self.course.status_owed = Some(at.output.arrived());
             return;
@@ -232,6 +234,10 @@ impl BedState {
         let basis = self.basis.as_ref().expect("the bed is loaded before it takes anything");
         let status = status::of(at.bed, &self.campaigns, basis, heard, start.is_some() && self.ordered_in == start);
         at.output.emit(&status);
+        if is_history {
+            self.unsaved.status = Some(status);
+            return;
+        }
         let change = self.campaigns.logbook.current().change();
         for condition in self.course.said.update(&mut self.raised, &status, change, &at.site.timezone) {
             at.output.emit(&condition);

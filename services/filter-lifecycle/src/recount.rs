@@ -22,7 +22,7 @@ pub struct Recount {
     /// The end of the readings that have changed.
     pub changed_until: Micros,
     #[serde(skip)]
-    unfiled: by_time::Unfiled,
+    memo: by_time::Memo,
 }
 
 pub struct Step {
@@ -64,13 +64,7 @@ impl Recount {
         }
         let earlier = unsaved.hours_within(at, logbook.filling_at(settled - 1).times.start..settled).await?;
         let intake = Intake::new(Feed::after(&earlier, logbook), live.heard.outlet);
-        Ok(Self {
-            intake,
-            settled,
-            next: settled - INLET_HOLD,
-            changed_until: changed.end,
-            unfiled: Default::default(),
-        })
+        Ok(Self { intake, settled, next: settled - INLET_HOLD, changed_until: changed.end, memo: Default::default() })
     }
 
     /// The start of the first hour that the change cannot reach.
@@ -98,7 +92,7 @@ impl Recount {
             up_to_position: Some(at.output.position()),
             ..Query::site(&at.site.id)
         };
-        let window = by_time::next_readings(at.context, &query, STEP_READINGS, &mut self.unfiled).await?;
+        let window = by_time::next_readings(at.context, &query, STEP_READINGS, &mut self.memo).await?;
         let mut hours = Vec::new();
         for reading in &window.records {
             // They come in order, so an outlet waits for its inlet by their own times.

@@ -16,6 +16,7 @@ pub struct Stored {
     pub name: String,
     /// Turns the file's unit into the point's.
     pub factor: f64,
+    pub states_unit: bool,
     /// Whether a point's concentration comes from it.
     pub is_sensor: bool,
 }
@@ -121,7 +122,7 @@ impl Naming<'_> {
     fn with_unit(&self, channel: &Channel, name: String, findings: &mut Findings) -> Stored {
         let is_sensor = self.inputs.points.iter().any(|inputs| inputs.sensors.contains(&name));
         let Some(point) = self.inputs.analysed_by(&name) else {
-            return Stored { name, factor: 1.0, is_sensor };
+            return Stored { name, factor: 1.0, states_unit: false, is_sensor };
         };
         // A channel's own name may hold a unit that only the description can speak for.
         let header = if channel.name == name { "" } else { &channel.name };
@@ -135,13 +136,13 @@ impl Naming<'_> {
                 let text = format!("{shown} is in {}, which cannot be converted to {label}", quoted(unit));
                 findings.doubt(site, &text, self.is_forced, "takes its numbers as they are");
             }
-            return Stored { name, factor: 1.0, is_sensor };
+            return Stored { name, factor: 1.0, states_unit: false, is_sensor };
         };
         let factor = stated.scale * stated.unit.convert(1.0, point.unit, &point.solvent);
         if factor != 1.0 {
             findings.note(site, format!("{shown} is converted to {label}, by a factor of {factor:.6}"));
         }
-        Stored { name, factor, is_sensor }
+        Stored { name, factor, states_unit: true, is_sensor }
     }
 
     /// Says what the site will and will not make of the channels that are stored.

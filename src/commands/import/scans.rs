@@ -114,7 +114,11 @@ impl<'a> Scans<'a> {
 
     /// As many of the scans that are left as fit in one call.
     pub fn next_request(&mut self) -> io::Result<Option<ImportScansRequest>> {
-        let named = |stored: &&Stored| ImportedChannel { name: stored.name.clone(), ..Default::default() };
+        let named = |stored: &&Stored| ImportedChannel {
+            name: stored.name.clone(),
+            in_current_unit: stored.states_unit,
+            ..Default::default()
+        };
         let mut channels: Vec<_> = self.stored.iter().map(named).collect();
         let most_scans = CALL_BYTES / (size_of::<Micros>() + channels.len() * CELL_BYTES);
         let mut unix_micros = Vec::new();

@@ -11,6 +11,7 @@ mod page;
 mod past;
 mod reissue;
 mod rules;
+mod settling;
 
 use api::v1;
 use domain::{Micros, time::now};
@@ -243,7 +244,12 @@ pub async fn download(context: &Context, owner: &Owner, asked: &v1::DownloadRepo
             Err(Status::not_found(format!("the report for {month} has no revision {}", asked.revision)))
         }
         _ => {
-            let draft = Report::draft(context, owner, month, &owner.members(context, month).await?).await?;
+            let members = owner.members(context, month).await?;
+            let is_settled = settling::wait_briefly(context, &members.sites, month).await?;
+            let mut draft = Report::draft(context, owner, month, &members).await?;
+            for site in draft.sites.iter_mut().filter(|_| !is_settled) {
+                site.incomplete.get_or_insert_with(|| "scans of this month are still being worked through".to_owned());
+            }
             Ok(File { name: name("draft"), report: None, content: aside(move || Ok(draft.render(format)?)).await? })
         }
     }

@@ -18,6 +18,7 @@ use super::{
     Ingest,
     changes::{Change, Comparer, merged_run},
     pieces::{behind, scans_in_a_piece, work_per_scan},
+    units::UnitChange,
     writer::{Data, ImportEvent, ImportedPiece},
 };
 
@@ -88,6 +89,7 @@ impl Call<'_> {
             restated_since_time: whole_since.and_then(api::timestamp),
             ..ImportScansResponse::default()
         };
+        let unit_change = UnitChange::latest(&self.ingest.context, self.site, self.rows).await?;
         let mut comparer = Comparer::new(self.rows);
         let mut changes = Vec::new();
         let mut held_values = 0;
@@ -121,6 +123,11 @@ impl Call<'_> {
                 row += 1;
             }
             if held_values >= HELD_VALUES || row == times.len() {
+                if let Some(unit_change) = &unit_change {
+                    for change in &changes {
+                        unit_change.require_later(times[change.row], change)?;
+                    }
+                }
                 self.store(&mem::take(&mut changes)).await?;
                 held_values = 0;
             }

@@ -5,6 +5,7 @@ mod changes;
 mod import;
 mod order;
 mod pieces;
+mod units;
 mod writer;
 
 use std::{collections::HashSet, sync::Arc};
