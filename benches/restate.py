@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/full"))
 
@@ -66,7 +67,7 @@ def run(vocfleet: Path, work: Path, days: int = DAYS) -> list[Row]:
             centre.cli.run("import", work / "day.csv", "--site", "north")
 
         def last_day() -> float:
-            span = {"start_time": {"seconds": end - DAY}, "end_time": {"seconds": end}}
+            span: dict[str, Any] = {"start_time": {"seconds": end - DAY}, "end_time": {"seconds": end}}
             found = client.call("HistorianService.ListAverages", site_id="north", period="PERIOD_DAY", **span).averages
             return float(found[0].mean) if found else 0
 
@@ -87,9 +88,14 @@ def run(vocfleet: Path, work: Path, days: int = DAYS) -> list[Row]:
         eventually(is_settled, seconds=600)
         began = time.perf_counter()
         span = {"start_time": {"seconds": start}, "end_time": {"seconds": end}}
-        asked = {"kind": "CORRECTION_KIND_RESTATE", "model_id": right_model, "reason": "a wrong span gas", **span}
+        asked: dict[str, Any] = {
+            "kind": "CORRECTION_KIND_RESTATE",
+            "model_id": right_model,
+            "reason": "a wrong span gas",
+            **span,
+        }
         client.call("CorrectionService.Correct", site_id="north", **asked)
-        delays = []
+        delays: list[float] = []
         while not (last_day() > 1.2 * before and is_settled()):
             if time.perf_counter() - began > STEP * len(delays):
                 delays.append(live_delay())

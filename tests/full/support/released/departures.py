@@ -22,5 +22,14 @@ def comparable(question: str, answer: Any) -> Any:
         return answer["status"] | {"filters": []}
     if question.startswith("AlarmService.ListAlarms"):
         kept = [one for one in answer["alarms"] if (one["site_id"], one["subject_id"]) != ("north", "carbon")]
-        return [one | {"message": ""} if one["kind"] in REWORDED_ALARMS else one for one in kept]
+        return [comparable_alarm(one) for one in kept]
     return answer
+
+
+def comparable_alarm(alarm: dict[str, Any]) -> dict[str, Any]:
+    if alarm["kind"] in REWORDED_ALARMS:
+        alarm = alarm | {"message": ""}
+    # From then on, north's bed has other alarms, which take numbers too.
+    if alarm["site_id"] == "north" and alarm["raise_time"] > LATE_MEASUREMENT:
+        alarm = alarm | {"alarm_id": ""}
+    return alarm
