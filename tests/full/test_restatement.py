@@ -146,6 +146,18 @@ def test_scans_that_come_again_count_once_and_the_last_stand(whole):
     assert [one.time.seconds for one in readings(whole, all_revisions=True) if one.superseded][0] == MARCH + HOUR
 
 
+def test_two_boxes_on_one_bus_give_each_reading_once(whole):
+    stack = Stack(whole, "north")
+    scans = varying(MARCH, MARCH + 600, step=2)
+    for part in range(0, len(scans), 100):
+        for epoch, nanos in [(1, 40_000_000), (2, 0), (3, 300_000_000)]:
+            dated = [{"time": {"seconds": at, "nanos": nanos}, "values": values} for at, *values in scans[part:][:100]]
+            run = {"epoch": epoch, "first_sequence": part, "channels": ["voc", "running"], "scans": dated}
+            stack.client.call("IngestService.PushScans", site_id="north", run=run)
+    expected = [(second, 0, value) for second, value, _ in scans]
+    eventually(lambda: [(one.time.seconds, one.time.nanos, one.value) for one in readings(whole)] == expected)
+
+
 def test_a_transmitter_is_watched_for_frozen_and_impossible_values(whole, pb):
     stack = Stack(whole, "north", point="range = [0, 200]")
     values = [0.0] * 480 + [12.5] * 480 + [-1, -50, 200, 230, float("nan"), 12]

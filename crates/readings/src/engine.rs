@@ -26,6 +26,8 @@ const GAS_BY_ANALYSER: f64 = 1.0;
 /// their own span. Scans that span a day are believed.
 const STRAY_SILENCE: Micros = 2 * DAY;
 const STRAY_SILENCE_RATIO: i64 = 10_000;
+/// Two boxes on one bus date the same scan less than this apart.
+const COPY_WITHIN: Micros = SECOND;
 
 /// What an [`InForce`](crate::InForce) names, loaded.
 #[derive(Clone, Default)]
@@ -62,6 +64,14 @@ pub struct Watch {
     stand_in: Option<Calibrator>,
     cadence: Cadence,
     stillness: Stillness,
+    origin: Origin,
+}
+
+/// Who sent a scan, and a fingerprint of its values.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+struct Origin {
+    epoch: u64,
+    fingerprint: u64,
 }
 
 /// The numbers are NaN where there are none.
@@ -131,6 +141,18 @@ impl Engine {
     pub fn strays_before(&self, time: Micros) -> Option<RangeInclusive<Micros>> {
         let (first, last) = self.watch.first.zip(self.watch.last)?;
         (time - last > STRAY_SILENCE.max((last - first) * STRAY_SILENCE_RATIO)).then_some(first..=last)
+    }
+
+    /// Whether the next scan is one of its own, and not another box's copy of the latest.
+    pub fn admit(&mut self, time: Micros, epoch: u64, values: &[f64]) -> bool {
+        let fingerprint = values.iter().fold(0, |sum: u64, value| sum.rotate_left(7) ^ value.to_bits());
+        let latest = self.watch.origin;
+        let is_close = self.watch.last.is_some_and(|last| time - last < COPY_WITHIN);
+        if is_close && epoch != latest.epoch && fingerprint == latest.fingerprint {
+            return false;
+        }
+        self.watch.origin = Origin { epoch, fingerprint };
+        true
     }
 
     pub fn period(&self) -> Option<Micros> {

@@ -260,6 +260,10 @@ impl PointState {
         if Snapshots::is_due(&self.engine, time) {
             self.snapshots.take(&self.engine, time);
         }
+        self.course.frontier = Some(time);
+        if !self.engine.admit(time, run.epoch, &scan.values) {
+            return Ok(());
+        }
         let second = run.scans.get(index + 1).map(|second| micros(second.time)).filter(|second| *second > time);
         let first = self.engine.watch.last.filter(|_| self.engine.awaits_period());
         if let (None, Some(second)) = (self.engine.watch.last, second) {
@@ -270,7 +274,6 @@ impl PointState {
         let made = stretch.read(record, &mut self.engine, run, scan).await?;
         output.emit(made.reading);
         publish(&mut self.published, at, &self.engine, made.setup, made.estimate, output);
-        self.course.frontier = Some(time);
 
         // The first reading of a slow source stands for a period that only the second has shown.
         if let Some(first) = first.filter(|_| self.engine.period() > Some(0)) {

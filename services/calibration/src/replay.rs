@@ -135,6 +135,9 @@ impl Replay {
                 self.begin_hour(*hour, of_hour, is_whole, &mut step);
             }
 
+            if !self.engine.admit(time, stored.run.epoch, &stored.scan.values) {
+                continue;
+            }
             let stretch = reader.find_stored(record, stored).await?.expect("the scan was found to be the point's");
             let made = stretch.read(record, &mut self.engine, &stored.run, &stored.scan).await?;
             if self.withdrawn_until.is_some() {
