@@ -1,5 +1,6 @@
 """One month gives the same record however its scans and events arrive, and the same as the file commands."""
 
+import contextlib
 import io
 import itertools
 
@@ -185,7 +186,11 @@ def first_difference(record, expected):
 
 
 def is_settled(site):
-    return not site.call("CorrectionService.ListCorrections").pending
+    # The last outlet waits a while for a later inlet. A status is about the first reading in five minutes.
+    times = site.story.scans["box"][:, 0]
+    last_status = times[times // 300 == times[-1] // 300][0]
+    has_last_status = site.call("FilterService.GetFilterCurve").status.time.seconds == last_status
+    return has_last_status and not site.call("CorrectionService.ListCorrections").pending
 
 
 def report_of(site, directory):
@@ -219,6 +224,9 @@ def assert_all_the_same(sites, directory):
     eventually(lambda: all(map(is_settled, sites)))
     expected = record_of(sites[0])
     for site, report in zip(sites[1:], reports[1:], strict=True):
+        # A service that was killed may still be catching up. The assertion says more than a timeout does.
+        with contextlib.suppress(AssertionError):
+            eventually(lambda site=site: record_of(site) == expected, 60)
         assert not (difference := first_difference(record_of(site), expected)), f"{site.id}, {difference}"
         assert not (difference := first_difference({"report": report}, {"report": reports[0]})), difference
     story = sites[0].story
@@ -269,7 +277,7 @@ def assert_equal_to_the_file_commands(site, models, directory):
 def exact(text):
     numbers = ["value", "low", "high", "remaining_hours", "remaining_low", "remaining_high"]
     converters = dict.fromkeys(numbers, lambda cell: float(cell or 0))
-    return pd.read_csv(io.StringIO(text), converters=converters | {"reason": str})
+    return pd.read_csv(io.StringIO(text), converters=converters, keep_default_na=False)
 
 
 def state_of(reading):

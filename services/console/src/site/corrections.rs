@@ -93,7 +93,7 @@ fn pending(visit: &Visit, pending: &[v1::PendingRestatement]) -> Markup {
         @for job in pending {
             p.banner {
                 b { "Results are being worked out again. " }
-                "Those of point " (job.point_id) " from " (time::moment(job.start_time, &visit.site.timezone))
+                "Those of " (job.point_id) " from " (time::moment(job.start_time, &visit.site.timezone))
                 " on may still change: " (job.reason) "."
             }
         }
