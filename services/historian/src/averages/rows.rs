@@ -150,13 +150,21 @@ impl<'a> Selection<'a> {
     }
 
     fn sql(self) -> String {
-        let (view, table) = (if self.all_revisions { "" } else { "current_" }, Chained::Averages(self.period).table());
+        let table = Chained::Averages(self.period).table();
+        // Not the view of current rows: before a table has statistics, PostgreSQL may compare all rows with all for it.
+        let mut current = String::new();
+        if !self.all_revisions {
+            current = format!(
+                "AND revision = (SELECT b.revision FROM {table} AS b WHERE b.site_id = a.site_id
+                 AND b.point_id = a.point_id AND b.start_time = a.start_time ORDER BY b.revision DESC LIMIT 1)"
+            );
+        }
         let above = if self.only_above_limit { "AND mean > limit_value" } else { "" };
         let keeps_withdrawn = self.all_revisions || self.with_withdrawn;
         let standing = if keeps_withdrawn { String::new() } else { format!("AND status <> '{WITHDRAWN}'") };
         format!(
-            "SELECT {{columns}} FROM {view}{table}
-             WHERE site_id = $1 AND point_id = $2 AND start_time >= $3 AND start_time < $4 {above} {standing}
+            "SELECT {{columns}} FROM {table} AS a
+             WHERE site_id = $1 AND point_id = $2 AND start_time >= $3 AND start_time < $4 {above} {standing} {current}
              ORDER BY start_time, revision LIMIT $5"
         )
     }
